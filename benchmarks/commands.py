@@ -101,9 +101,7 @@ def write_evidence(files: list[str], draw: random.Random) -> None:
                 line=line,
                 fields={"operation": "run"},
                 parts=[mark("source", path, 1), mark("sink", path, line)],
-                transitions=[
-                    transition(k, path, line, complete=True) for k in ("call", "argument")
-                ],
+                transitions=[transition(k, path, line, complete=True) for k in ("call", "argument")],
                 objects=[mark("tainted_value", path, 1)],
             )
             out.decide(packet, draw.choice(["flows", "untainted"]), steps=[0, 1])
@@ -132,9 +130,7 @@ def main_path(location: str) -> Iterator[Step]:
         "rehearse plan.toml cases.csv --arm a=a.sarif",
         lambda ledger: heldout.rehearse("plan.toml", cases, {"a": output}, ledger=ledger),
     )
-    yield step(
-        "size --expect 0.9 --at-least 0.88", lambda _: heldout.size(expect="0.9", at_least="0.88")
-    )
+    yield step("size --expect 0.9 --at-least 0.88", lambda _: heldout.size(expect="0.9", at_least="0.88"))
     yield step("freeze pop cases.csv", heldout.freeze, "pop", cases)
     yield step("review", heldout.reviews)
     yield approval(location, "approve")
@@ -165,9 +161,7 @@ def reading(location: str) -> Iterator[Step]:
 
 
 def with_evidence(location: str) -> Iterator[Step]:
-    yield step(
-        "evidence check e.jsonl", lambda _: heldout.check_evidence("e.jsonl"), name="evidence check"
-    )
+    yield step("evidence check e.jsonl", lambda _: heldout.check_evidence("e.jsonl"), name="evidence check")
     second = heldout.Cases("second.csv", distinct_from=("pop",))
     command = "freeze second second.csv --distinct-from pop"
     yield step(command, heldout.freeze, "second", second, name=None)
@@ -234,9 +228,7 @@ def roles_and_keys(location: str) -> Iterator[Step]:
     yield approval(location)
     yield reasoned("key compromised", "job", heldout.declare_compromised, "job")
     yield step(f"withdraw {waiting(location)}", heldout.withdraw, waiting(location))
-    yield reasoned(
-        "role policy", "--conflicts record", heldout.set_policy, conflicts_disqualify=False
-    )
+    yield reasoned("role policy", "--conflicts record", heldout.set_policy, conflicts_disqualify=False)
     yield step(f"reject {waiting(location)} --key reviewer", heldout.reject, waiting(location))
 
 

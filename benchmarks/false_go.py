@@ -91,23 +91,17 @@ def rate_of_go(design: Design, draws: int, random) -> float | None:
 
     def judge(mistakes: np.ndarray, confidence: str) -> bool:
         hits = sizes - mistakes if is_good else mistakes
-        sample = ClusteredHitMissSample(
-            Counter(zip(sizes.tolist(), hits.tolist(), strict=True)), alike
-        )
+        sample = ClusteredHitMissSample(Counter(zip(sizes.tolist(), hits.tolist(), strict=True)), alike)
         return passes_gate(confidence, metric, bound, sample, unit)
 
-    levels = [
-        adjust_confidence_for_multiplicity("0.95", design.arms, n + 1) for n in range(design.tries)
-    ]
+    levels = [adjust_confidence_for_multiplicity("0.95", design.arms, n + 1) for n in range(design.tries)]
     if not judge(0 * sizes, levels[0]):
         return None
     has_go = np.zeros(draws, bool)
     for confidence in levels * design.arms:
         mistakes = draw_mistakes(design, rate, draws, random)
         # No bound is better than its estimate, so the other half need not be judged.
-        for at in np.flatnonzero(
-            mistakes.sum(1) < sizes.sum() * rate if not design.rate else ~has_go
-        ):
+        for at in np.flatnonzero(mistakes.sum(1) < sizes.sum() * rate if not design.rate else ~has_go):
             has_go[at] |= judge(mistakes[at], confidence)
     return has_go.mean()
 
@@ -164,13 +158,9 @@ def rate_of_promotion(design: Design, draws: int, random) -> float:
         else:
             columns = cells.sum(1), second + neither, cells.sum(1), first + neither
             pairs_alike = alike, alike
-        if columns[1].sum() / columns[0].sum() - columns[3].sum() / columns[2].sum() < float(
-            margin
-        ):
+        if columns[1].sum() / columns[0].sum() - columns[3].sum() / columns[2].sum() < float(margin):
             rows = zip(*(column.tolist() for column in columns), strict=True)
-            pairs = TwoArmMistakesByCluster(
-                Counter(row for row in rows if row[0] or row[2]), pairs_alike, table
-            )
+            pairs = TwoArmMistakesByCluster(Counter(row for row in rows if row[0] or row[2]), pairs_alike, table)
             promoted += is_arm_advantage_significant(pairs, -Decimal(margin), "0.95")
     return promoted / draws
 
@@ -215,9 +205,7 @@ def list_designs() -> dict[str, list[Design]]:
             for design in grid(**some, gates=recall, wins=wins, is_unequal=is_unequal)
         ],
         "False PROMOTE, with every record copied": [
-            design
-            for wins in (0, 0.1)
-            for design in grid(UNITS, [5], [0], recall, wins=wins, are_copies=True)
+            design for wins in (0, 0.1) for design in grid(UNITS, [5], [0], recall, wins=wins, are_copies=True)
         ],
         "False PROMOTE, on precision": [
             design

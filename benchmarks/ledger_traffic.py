@@ -52,9 +52,7 @@ class Traffic:
             heldout.approve(reviewer, planned.proposal, conflicts="none")
         self._named = "p", planned.action.terms.compute_plan_terms_digest(), "a"
         lease = make_lease_for_new_run_attempt(None, secrets.token_hex(12))
-        get_connection(ledger).commit_ledger_events(
-            lambda _: [RunLeased(*self._named, lease, UNTIL)]
-        )
+        get_connection(ledger).commit_ledger_events(lambda _: [RunLeased(*self._named, lease, UNTIL)])
         # From here on the client starts from its cache, as on any day but its first.
         ledger.close()
         self._kinds = cycle([self._propose, self._withdraw, self._renew])
@@ -73,9 +71,7 @@ class Traffic:
 
     def _commit(self, kinds):
         def decide(writing):
-            self._make_next_arm_run_lease = writing.state.get_existing(
-                BLIND_RUNS_TABLE, "p/a"
-            ).make_renewed_run_lease()
+            self._make_next_arm_run_lease = writing.state.get_existing(BLIND_RUNS_TABLE, "p/a").make_renewed_run_lease()
             first = writing.view.checkpoint.size + 1
             return [kind(writing.state, position) for position, kind in enumerate(kinds, first)]
 
@@ -90,7 +86,5 @@ class Traffic:
 
     def _renew(self, state, position):
         lease = self._make_next_arm_run_lease
-        self._make_next_arm_run_lease = replace(
-            lease, sequence=lease.sequence + 1, predecessor=position
-        )
+        self._make_next_arm_run_lease = replace(lease, sequence=lease.sequence + 1, predecessor=position)
         return RunRenewed(*self._named, lease, UNTIL)

@@ -39,18 +39,14 @@ def write_ledger(events: int) -> list[MerkleCheckpoint]:
         def batch(writing: Transaction) -> Iterator[heldout.Event]:
             view = writing.view
             for ahead in range(0, 100, 2):
-                writing.view = view._replace(
-                    checkpoint=view.checkpoint._replace(size=view.checkpoint.size + ahead)
-                )
+                writing.view = view._replace(checkpoint=view.checkpoint._replace(size=view.checkpoint.size + ahead))
                 yield (proposal := writing.make_proposal_event(action))
                 yield heldout.ProposalWithdrawn(proposal.proposal)
 
         for _ in range(events // 100):
             get_connection(ledger).commit_ledger_events(lambda writing: list(batch(writing)))
             checkpoints.append(get_connection(ledger).view().checkpoint)
-        bodies = get_connection(ledger).ledger_log.store.read_event_bytes_in_range(
-            1, checkpoints[-1].size
-        )
+        bodies = get_connection(ledger).ledger_log.store.read_event_bytes_in_range(1, checkpoints[-1].size)
     with SqliteTree("peer.sqlite3") as tree:
         tree.append_entries(bodies)
         if tree.get_root() != checkpoints[-1].root:
@@ -79,13 +75,9 @@ def compare(events: int) -> Iterator[str]:
             with heldout.Ledger("ledger") as ledger:
                 log = get_connection(ledger).ledger_log
                 if kind == "inclusion":
-                    yield lambda position: log.get_merkle_prover().prove_event_inclusion(
-                        position, end
-                    )
+                    yield lambda position: log.get_merkle_prover().prove_event_inclusion(position, end)
                 else:
-                    yield lambda size: log.get_merkle_prover().prove_checkpoint_consistency(
-                        by_size[size], end
-                    )
+                    yield lambda size: log.get_merkle_prover().prove_checkpoint_consistency(by_size[size], end)
 
         @contextmanager
         def theirs(kind: str = kind) -> Iterator[Prove]:
@@ -97,22 +89,13 @@ def compare(events: int) -> Iterator[str]:
         for _ in range(5):
             picks = draw.choices(among, k=WARM + 1)
             runs.append(measure(ours, picks) + measure(theirs, picks))
-        cold, warm, peer_cold, peer_warm = (
-            1000 * statistics.median(r) for r in zip(*runs, strict=True)
-        )
-        cells = [
-            f"{a:.2f} ms | {b:.2f} ms | {b / a:.1f}x"
-            for a, b in ((cold, peer_cold), (warm, peer_warm))
-        ]
+        cold, warm, peer_cold, peer_warm = (1000 * statistics.median(r) for r in zip(*runs, strict=True))
+        cells = [f"{a:.2f} ms | {b:.2f} ms | {b / a:.1f}x" for a, b in ((cold, peer_cold), (warm, peer_warm))]
         yield f"| {events:,} | {kind} | {' | '.join(cells)} |"
 
 
 def main() -> None:
-    print(
-        "| Events | Proof | Cold | pymerkle | Ratio | Warm | pymerkle | Ratio |\n"
-        + "|---" * 8
-        + "|"
-    )
+    print("| Events | Proof | Cold | pymerkle | Ratio | Warm | pymerkle | Ratio |\n" + "|---" * 8 + "|")
     for events in [int(word) for word in sys.argv[1:]] or [1000, 10_000, 100_000]:
         with tempfile.TemporaryDirectory() as folder:
             os.chdir(folder)

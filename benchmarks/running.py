@@ -28,10 +28,7 @@ def table(count):
     files = {f"src/{n % 5}/{n}.py": f"VALUE_{n} = {n}\n" * 300 for n in range(50)}
     changes = ({"src/0/0.py": f"CHANGED = {n}\n"} for n in range(count))
     commits = Repository("clones/sample/app").commits([files, *changes])
-    rows = [
-        f"{n},vulnerable,sample/app,{commits[n + 1]},{commits[n]},src/0/0.py,89,python"
-        for n in range(count)
-    ]
+    rows = [f"{n},vulnerable,sample/app,{commits[n + 1]},{commits[n]},src/0/0.py,89,python" for n in range(count)]
     header = "id,label,repository,commit,base,path,cwe,ecosystem"
     return samples.write("cases.csv", "\n".join([header, *rows]))
 

@@ -45,9 +45,7 @@ def measure(record: dict, folder: Path) -> tuple[int, int, list[int]]:
     started = time.perf_counter()
     try:
         with Clone(folder) as clone:
-            fix = find_functions_changed_by_fix(
-                clone, [record["postPatch"]["commit"]], record["prePatch"]["commit"]
-            )
+            fix = find_functions_changed_by_fix(clone, [record["postPatch"]["commit"]], record["prePatch"]["commit"])
             changes = ordinary(clone, fix)
     except BadInput as error:
         print(f"{record['CVE']:17} 0/{len(weak)}  {error.reason}: {error.message}")

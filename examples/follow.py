@@ -18,9 +18,7 @@ import heldout
 class Timeline(SQLiteTrackingRecorder):
     def __init__(self, datastore: SQLiteDatastore, **options: Any) -> None:
         super().__init__(datastore, **options)
-        self.create_table_statements.append(
-            "CREATE TABLE IF NOT EXISTS timeline (position, population, actor, what)"
-        )
+        self.create_table_statements.append("CREATE TABLE IF NOT EXISTS timeline (position, population, actor, what)")
 
     def add(self, row: tuple[int, str, str, str], tracking: Tracking) -> None:
         # One transaction for the row and the position, so that each event counts exactly once.

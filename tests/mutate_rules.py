@@ -51,9 +51,7 @@ class Rule(NamedTuple):
 
 def find_rules():
     for node in ast.walk(ast.parse(BREACHES.read_text())):
-        if isinstance(node, ast.Expr) and re.match(
-            r"\(?yield (Breach|from \w*undeclared)", ast.unparse(node)
-        ):
+        if isinstance(node, ast.Expr) and re.match(r"\(?yield (Breach|from \w*undeclared)", ast.unparse(node)):
             yield Rule(BREACHES, node.lineno, node.end_lineno)
     for pattern in RULES:
         if not (paths := sorted((ROOT / "src" / "heldout").glob(pattern))):

@@ -23,9 +23,7 @@ from heldout.scoring.score_table import TabularScoreResultBase
 GENERATED = "tests/write_reference.py writes this file."
 MODULES = [import_module(name) for name in heldout._PUBLIC_MODULES if "result_types" not in name]
 """The hand-written lists of public names."""
-PUBLIC = {
-    name: value for module in MODULES for name, value in vars(module).items() if name[0].isalpha()
-}
+PUBLIC = {name: value for module in MODULES for name, value in vars(module).items() if name[0].isalpha()}
 
 
 @cache
@@ -45,12 +43,7 @@ def list_imports(module):
     """Return the module that each name is imported from, even if only for type checkers."""
     nodes = parse_module(module).body
     nodes = [*nodes, *(inner for node in nodes if isinstance(node, ast.If) for inner in node.body)]
-    return {
-        alias.name: node.module
-        for node in nodes
-        if isinstance(node, ast.ImportFrom)
-        for alias in node.names
-    }
+    return {alias.name: node.module for node in nodes if isinstance(node, ast.ImportFrom) for alias in node.names}
 
 
 def resolve_annotations(value):

@@ -76,9 +76,7 @@ def schema(shape):
             return [*map(bare, node)] if isinstance(node, list) else node
         return {k: bare(v) for k, v in node.items() if k != "description" or not isinstance(v, str)}
 
-    document = {"$schema": "https://json-schema.org/draft/2020-12/schema"} | msgspec.json.schema(
-        shape
-    )
+    document = {"$schema": "https://json-schema.org/draft/2020-12/schema"} | msgspec.json.schema(shape)
     return msgspec.json.format(heldout.to_json(bare(document)), indent=1) + b"\n"
 
 

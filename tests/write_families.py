@@ -108,9 +108,7 @@ def find_family(cwe: int, parents: dict[int, set[int]]) -> str | None:
         for family, roots in ROOTS.items():
             if generation.intersection(roots):
                 return family
-        generation = {
-            parent for child in generation - UNRELATED for parent in parents.get(child, ())
-        } - BROAD
+        generation = {parent for child in generation - UNRELATED for parent in parents.get(child, ())} - BROAD
     return None
 
 
@@ -131,8 +129,7 @@ def write_families(source: Path, target: Path) -> None:
     family_of = {cwe: find_family(cwe, parents) for cwe in set(parents).union(*ROOTS.values())}
     header = HEADER.format(version=catalogue.attrib["Version"], date=catalogue.attrib["Date"])
     families = (
-        format_family(name, sorted(cwe for cwe, family in family_of.items() if family == name))
-        for name in ROOTS
+        format_family(name, sorted(cwe for cwe, family in family_of.items() if family == name)) for name in ROOTS
     )
     target.write_text(header + "".join(families), encoding="utf-8")
 

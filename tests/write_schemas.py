@@ -38,8 +38,7 @@ class TomlSchema(GenerateJsonSchema):
 
 def generate_schemas():
     return {
-        FOLDER / f"{name}.json": model.model_json_schema(schema_generator=TomlSchema)
-        for name, model in MODELS.items()
+        FOLDER / f"{name}.json": model.model_json_schema(schema_generator=TomlSchema) for name, model in MODELS.items()
     }
 
 

@@ -21,17 +21,13 @@ class LanguageModel:
     """A folder of four files. `configuration` is a command in JSON, which answers a prompt."""
 
     def __init__(self, folder: Path) -> None:
-        parts = {
-            n: (folder / n).read_bytes() for n in ("model", "program", "prompt", "configuration")
-        }
+        parts = {n: (folder / n).read_bytes() for n in ("model", "program", "prompt", "configuration")}
         self.digests = {name: digest(data) for name, data in parts.items()}
         self._prompt, self._command = parts["prompt"].decode(), json.loads(parts["configuration"])
 
     def ask(self, code: str) -> tuple[str | None, bool]:
         """Its answer if that is valid, and whether the call failed outright."""
-        done = subprocess.run(
-            self._command, input=self._prompt + code, capture_output=True, text=True
-        )
+        done = subprocess.run(self._command, input=self._prompt + code, capture_output=True, text=True)
         reply = done.stdout.strip().rstrip(".").lower()
         return reply if reply in ("yes", "no") else None, bool(done.returncode)
 
@@ -75,9 +71,7 @@ def tried(file: Path, function: str) -> dict[str, str]:
     def result(value: str) -> str:
         command = [sys.executable, TRIAL, file, function, value]
         try:
-            return subprocess.run(
-                command, capture_output=True, text=True, timeout=20
-            ).stdout.strip()
+            return subprocess.run(command, capture_output=True, text=True, timeout=20).stdout.strip()
         except subprocess.TimeoutExpired:
             return ""
 
@@ -89,9 +83,7 @@ def report(out: Writer, site: Site, path: str, code: str, options: argparse.Name
     flow = min(site.flows, key=lambda f: WORST_FIRST.index(judged(site, f)[0]), default=None)
     seen, (decision, reason) = observed(site, flow, path), judged(site, flow)
     place = {"path": path, "line": site.call.lineno, "column": site.call.end_col_offset}
-    packet = out.packet(
-        "taint-flow", cwe=site.cwe, ecosystem="python", recognized=site.recognized, **place, **seen
-    )
+    packet = out.packet("taint-flow", cwe=site.cwe, ecosystem="python", recognized=site.recognized, **place, **seen)
     if reason == "unjudged_guard" and options.ask:
         shown = code.splitlines()[flow.source - 1 : site.call.end_lineno]
         answer, failed = options.ask.ask("\n".join(shown))

@@ -20,9 +20,7 @@ def reached(file: str, function: str, value: str) -> list[str]:
     with mock.patch("os.system", anything.system), suppress(Exception):
         handler(*(request if name == "request" else anything for name in names))
     calls = anything.mock_calls
-    return [
-        str(args[0]) for name, args, _ in calls if args and name.endswith(("execute", "system"))
-    ]
+    return [str(args[0]) for name, args, _ in calls if args and name.endswith(("execute", "system"))]
 
 
 if __name__ == "__main__":

@@ -69,11 +69,7 @@ def _report_crash(error: BaseException, as_json: bool) -> None:
                 file=sys.stderr,
             )
     if as_json:
-        print(
-            json.dumps(
-                {"error": {"reason": reason, "message": message, "advice": _INTERNAL_ERROR_ADVICE}}
-            )
-        )
+        print(json.dumps({"error": {"reason": reason, "message": message, "advice": _INTERNAL_ERROR_ADVICE}}))
 
 
 def _flush_stdout_and_stderr() -> bool:

@@ -60,9 +60,7 @@ class StoreFailed(HeldoutError):
 
 def mask_passwords(text: str) -> str:
     """Mask passwords in URLs and connection strings, which any message might quote."""
-    text = re.sub(
-        r"(//[^\s:/]{0,200}:|:/[^\s:/]{1,200}:)(?!\d+/\S*\s)[^\n]{0,500}@", r"\1***@", text
-    )
+    text = re.sub(r"(//[^\s:/]{0,200}:|:/[^\s:/]{1,200}:)(?!\d+/\S*\s)[^\n]{0,500}@", r"\1***@", text)
     text = re.sub(r"(\w:)(?!/)\S{1,500}@", r"\1***@", text)
     return re.sub(r"(?i)(password\s*=\s*)('[^']*'|[^\s&]+)", r"\1***", text)
 

@@ -9,6 +9,4 @@ _TERMINAL_UNSAFE_CHAR_PATTERN = re.compile(
 
 
 def escape_control_characters(line: str) -> str:
-    return _TERMINAL_UNSAFE_CHAR_PATTERN.sub(
-        lambda match: match[0].encode("unicode_escape").decode(), line
-    )
+    return _TERMINAL_UNSAFE_CHAR_PATTERN.sub(lambda match: match[0].encode("unicode_escape").decode(), line)

@@ -62,9 +62,7 @@ class Writer:
         reason: str | None = None,
         note: str | None = None,
     ) -> None:
-        self._write_record(
-            "decision", packet=packet, decision=decision, steps=[*steps], reason=reason, note=note
-        )
+        self._write_record("decision", packet=packet, decision=decision, steps=[*steps], reason=reason, note=note)
 
     def call(
         self,
@@ -87,9 +85,7 @@ class Writer:
             note=note,
         )
 
-    def proof(
-        self, packet: str, test: str, here: Record, there: Record, other: str = "base"
-    ) -> None:
+    def proof(self, packet: str, test: str, here: Record, there: Record, other: str = "base") -> None:
         """Write the outcomes of the test with digest `test` on this version and on another.
 
         `here` and `there` are like {"test": "failed", "control": "passed"}.
@@ -105,16 +101,10 @@ class Writer:
         unsupported: bool = False,
     ) -> None:
         """Write the last line: the bytes read per ecosystem, and the files that were not read."""
-        self._write_record(
-            "end", bytes=dict(read), unread=unread, skipped=skipped, unsupported=unsupported
-        )
+        self._write_record("end", bytes=dict(read), unread=unread, skipped=skipped, unsupported=unsupported)
 
     def _write_record(self, kind: str, /, **values: object) -> str:
-        record = {
-            k: v
-            for k, v in values.items()
-            if v not in (None, (), [], {}) or k in _FIELDS_KEPT_WHEN_EMPTY
-        }
+        record = {k: v for k, v in values.items() if v not in (None, (), [], {}) or k in _FIELDS_KEPT_WHEN_EMPTY}
         record["type"] = kind
         canonical = json.dumps(record, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
         # Escaped, so that the file's encoding does not matter.

@@ -7,9 +7,7 @@ from contextvars import ContextVar
 ProgressListener = Callable[[str, int, int | None], None]
 """A progress callback that takes the work's name, the amount done, and the total if known."""
 
-_current_progress_listener: ContextVar[ProgressListener | None] = ContextVar(
-    "listener", default=None
-)
+_current_progress_listener: ContextVar[ProgressListener | None] = ContextVar("listener", default=None)
 
 
 def report(work: str, done: int = 0, total: int | None = None) -> None:

@@ -72,12 +72,9 @@ class LeakGuardPytestItem(pytest.Item):
         except HeldoutError as error:
             return [escape_control_characters(str(error))], isinstance(error, Refused)
         self.user_properties += [
-            (_GUARD_WARNING_PYTEST_PROPERTY, escape_control_characters(caution))
-            for caution in result.cautions
+            (_GUARD_WARNING_PYTEST_PROPERTY, escape_control_characters(caution)) for caution in result.cautions
         ]
-        return [] if result.passed else [
-            escape_control_characters(line) for line in format_guard_result(result)
-        ], True
+        return [] if result.passed else [escape_control_characters(line) for line in format_guard_result(result)], True
 
     def reportinfo(self) -> tuple[str, None, str]:
         return str(self.config.rootpath), None, "heldout guard"
@@ -90,6 +87,4 @@ def pytest_collection_modifyitems(session: pytest.Session, items: list[pytest.It
     is_enabled = config.getoption("heldout_guard") or config.getini("heldout_guard")
     # The guard is the only reason to name a census.
     if is_enabled or config.getini("heldout_census"):
-        items.append(
-            LeakGuardPytestItem.from_parent(session, name="heldout-guard", nodeid="heldout-guard")
-        )
+        items.append(LeakGuardPytestItem.from_parent(session, name="heldout-guard", nodeid="heldout-guard"))

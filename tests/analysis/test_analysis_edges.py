@@ -175,9 +175,7 @@ def test_a_release_does_not_tell_the_order_in_which_evidence_was_written(team):
     team.ok("seal", "p", "a", analysis.folder(**inputs))
     assert [row["line"] for row in analysis.scored(team)["a"]["findings"]] == [9, 10, 100] * 2
     observed = released(team)
-    one, other = (
-        own for own in observed["evidence"].values() if own["end"]["bytes"]["python"] == 7
-    )
+    one, other = (own for own in observed["evidence"].values() if own["end"]["bytes"]["python"] == 7)
     assert (one["questions"], one["end"]) == (other["questions"], other["end"])
     assert [row["line"] for row in observed["inputs"][one["input"]]] == [9, 10, 100]
 
@@ -209,9 +207,7 @@ def test_evidence_on_a_repository_held_by_opaque_reference_names_no_path(team):
 
 
 def with_a_text_field(question):
-    return replace_question_packet(
-        question, replace(question.packet, fields={"operation": "words"})
-    )
+    return replace_question_packet(question, replace(question.packet, fields={"operation": "words"}))
 
 
 def with_a_note_on_its_call(question):
@@ -222,9 +218,7 @@ def with_a_name_in_its_proof(question):
     return replace(question, proofs=(replace(question.proofs[0], other="words"),))
 
 
-@pytest.mark.parametrize(
-    "change", [with_a_text_field, with_a_note_on_its_call, with_a_name_in_its_proof]
-)
+@pytest.mark.parametrize("change", [with_a_text_field, with_a_note_on_its_call, with_a_name_in_its_proof])
 def test_free_text_anywhere_in_sealed_evidence_bars_admission(team, change):
     def changed(observed):
         [(key, own)] = ((key, own) for key, own in observed.evidence.items() if own.others)
@@ -280,9 +274,7 @@ def test_an_undeclared_decision_after_a_call_is_one_fault():
     ],
 )
 def test_an_incomplete_transition_must_be_optional_and_no_step_of_a_finding(need, kinds, expected):
-    contract = (
-        list_builtin_contract_files()["taint-flow"].read_text().replace('"taint-flow"', '"own"')
-    )
+    contract = list_builtin_contract_files()["taint-flow"].read_text().replace('"taint-flow"', '"own"')
     write("own.toml", contract.replace('call = "if_present"', f'call = "{need}"'))
 
     def question(out):

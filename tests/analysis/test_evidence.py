@@ -53,9 +53,7 @@ def test_each_contract_has_an_example_of_each_outcome_that_fits_the_schema():
 
 def test_the_core_names_neither_contract():
     source = "".join(file.read_text() for file in (ROOT / "src").rglob("*.py"))
-    assert not re.search(
-        r"taint[-_ ]flow|access[-_ ]control|sanitiz|tainted_|ownership", source, re.I
-    )
+    assert not re.search(r"taint[-_ ]flow|access[-_ ]control|sanitiz|tainted_|ownership", source, re.I)
 
 
 GOOD = text(asked())
@@ -131,23 +129,16 @@ def test_each_fault_is_named_with_its_line(content, expected):
 
 def test_a_field_of_words_has_one_of_them():
     out = Writer(file := io.StringIO(), "1.0", {"access-control": 1})
-    packet = out.packet(
-        "access-control", **BARE | {"cwe": 639}, recognized=False, fields={"action": "fly"}
-    )
+    packet = out.packet("access-control", **BARE | {"cwe": 639}, recognized=False, fields={"action": "fly"})
     out.decide(packet, "open", reason="unrecognized_operation")
     out.end({"python": 1})
     assert faults(file.getvalue()) == [(2, "bad_field")]
 
 
 def test_a_message_says_what_is_wrong_and_what_would_do():
-    ran = cli(
-        "evidence", "check", write("e.jsonl", text(asked("hunch"), asked(line=11, transitions=[])))
-    )
+    ran = cli("evidence", "check", write("e.jsonl", text(asked("hunch"), asked(line=11, transitions=[]))))
     assert "line 3: the decision hunch is not declared. These are: flows, sanitized" in ran.out
-    assert (
-        "line 5: flows is violated, and must be indeterminate: the transition argument is missing"
-        in ran.out
-    )
+    assert "line 5: flows is violated, and must be indeterminate: the transition argument is missing" in ran.out
 
 
 def test_a_plan_also_holds_it_to_a_version_its_models_and_its_proofs():
@@ -160,9 +151,7 @@ def test_a_plan_also_holds_it_to_a_version_its_models_and_its_proofs():
     ]
 
 
-@given(
-    st.text(min_size=1).filter(str.strip), st.booleans(), st.sampled_from(["utf-8-sig", "utf-16"])
-)
+@given(st.text(min_size=1).filter(str.strip), st.booleans(), st.sampled_from(["utf-8-sig", "utf-16"]))
 def test_the_digest_is_of_the_value_however_the_file_is_spelt(words, escaped, encoding):
     values = map(json.loads, text(asked(fields={"operation": words})).split("\n")[:-1])
     lines = (json.dumps(dict(reversed(value.items())), ensure_ascii=escaped) for value in values)
@@ -171,14 +160,8 @@ def test_the_digest_is_of_the_value_however_the_file_is_spelt(words, escaped, en
 
 
 JSON = st.recursive(
-    st.none()
-    | st.booleans()
-    | st.integers()
-    | st.floats(allow_nan=False, allow_infinity=False)
-    | st.text(max_size=8),
-    lambda inner: (
-        st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=4), inner, max_size=2)
-    ),
+    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(max_size=8),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=4), inner, max_size=2),
     max_leaves=3,
 )
 RICH = text(asked(answers=["no"], proof="base"))
@@ -254,9 +237,7 @@ def test_a_score_has_a_funnel_and_names_each_gap(team):
         "determinate_share": 0.928571,
         "indeterminate": {"unresolved_call": 1},
     }
-    assert {
-        gap["vulnerable"]: (gap["reason"], gap["detail"]) for gap in arm["analysis"]["gaps"]
-    } == {
+    assert {gap["vulnerable"]: (gap["reason"], gap["detail"]) for gap in arm["analysis"]["gaps"]} == {
         "v1": ("flags_both", None),
         "v2": ("indeterminate", "unresolved_call"),
         "v3": ("satisfied", None),
@@ -270,11 +251,7 @@ def test_a_score_has_a_funnel_and_names_each_gap(team):
         "f7": "FP",
     }
     released = b"".join(file.read_bytes() for file in (team.ledger / "artifacts").iterdir())
-    assert (
-        b"taint-flow" in released
-        and b"secret note" not in released
-        and b"secret-operation" not in released
-    )
+    assert b"taint-flow" in released and b"secret note" not in released and b"secret-operation" not in released
     team.ok("export", "p", "bundle.zip")
     assert ok("replay", "bundle.zip", "--cases", "--findings")["arms"]["a"] == arm
 
@@ -292,9 +269,7 @@ def test_what_seal_refuses_leaves_the_population_unseen(team):
     error = team.refused("bad_evidence", "seal", "p", "a", analysis.folder(v1=text(size=0)))
     assert "v1.jsonl, line 2" in error["message"]
     team.refused("no_call", "seal", "p", "a", analysis.folder())
-    team.refused(
-        "unknown_input", "seal", "p", "a", analysis.folder(v0=text(asked(proof="nowhere")))
-    )
+    team.refused("unknown_input", "seal", "p", "a", analysis.folder(v0=text(asked(proof="nowhere"))))
     nothing = dict.fromkeys(("v0", "v1", "v2", "f0", "f1", "f2"), text(size=0, unsupported=True))
     team.refused("nothing_read", "seal", "p", "a", analysis.folder(**nothing))
     team.refused("undeclared_evidence", "seal", "p", "plain", "evidence")
@@ -323,9 +298,7 @@ def with_a_note(observed):
 
 def invented(observed):
     quiet = next(key for key, own in observed.inputs.items() if not own)
-    return replace(
-        observed, inputs=observed.inputs | {quiet: observed.inputs[first_flagged(observed)]}
-    )
+    return replace(observed, inputs=observed.inputs | {quiet: observed.inputs[first_flagged(observed)]})
 
 
 @pytest.mark.parametrize(
@@ -337,9 +310,7 @@ def invented(observed):
         ("evidence_contradicted", invented),
     ],
 )
-def test_a_client_that_skips_the_checks_is_caught_before_the_spend_and_on_replay(
-    team, reason, change
-):
+def test_a_client_that_skips_the_checks_is_caught_before_the_spend_and_on_replay(team, reason, change):
     team.reviewed("freeze", "pop", analysis.pairs())
     team.reviewed("plan", analysis.plan())
     analysis.seal_unchecked(team, analysis.folder(), change)

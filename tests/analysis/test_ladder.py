@@ -23,9 +23,7 @@ ENTAILED = "[gates.rungs.model_entailed]\nrecall = { at_least = 0.3 }\n"
 
 def rehearsed(plan, *arms):
     outputs = (f"--arm={arm}" for arm in arms)
-    return ok("rehearse", plan, samples.case_table(each=6), *outputs, "--cases", "--findings")[
-        "arms"
-    ]
+    return ok("rehearse", plan, samples.case_table(each=6), *outputs, "--cases", "--findings")["arms"]
 
 
 def at(case, **more):
@@ -182,9 +180,7 @@ def test_an_engines_failure_leaves_a_claim_standing_and_is_no_silence_at_its_run
         "a",
         settings + RULES + "budget_exit_codes = [9]",
     )
-    arms.planned(
-        team, engine, arms.arm(name="b", settings=settings), BOTH, top="tolerated_failures = 0.5"
-    )
+    arms.planned(team, engine, arms.arm(name="b", settings=settings), BOTH, top="tolerated_failures = 0.5")
     assert arms.run(team).code == 0
     scope = arms.scored(team)["both"]["scopes"]["sqli/python"]
     counts = [own["counts"] for own in (scope, scope["rungs"]["model_entailed"])]
@@ -199,9 +195,7 @@ def test_an_arm_in_arbitration_cannot_give_mere_verdicts(team):
 
 def test_too_many_invalid_replies_are_a_no_go_for_the_arm_that_asked(team):
     team.reviewed("freeze", "pop", analysis.pairs())
-    team.reviewed(
-        "plan", analysis.plan(ENGINE + ASKING + ENGINE.replace("arms.a", "arms.b"), REPLIES)
-    )
+    team.reviewed("plan", analysis.plan(ENGINE + ASKING + ENGINE.replace("arms.a", "arms.b"), REPLIES))
     team.ok("seal", "p", "b", analysis.folder())
     team.ok("seal", "p", "a", analysis.folder(v1=text(asked(answers=[None, None, None, "no"]))))
     a, b = (arm["scopes"]["sqli/python"] for arm in analysis.scored(team).values())
@@ -320,15 +314,8 @@ def test_no_answer_lifts_a_rung_or_drops_a_claim(questions):
         ]
         engine = write("a.jsonl", text(*written, asked("unknown", answers=[None])))
         outputs = {"a": heldout.Output(engine), "b": claims}
-        done = heldout.rehearse(
-            plan, heldout.Cases(samples.case_table(each=2)), outputs, findings=True
-        )
-        lifted = [
-            (f.arm, f.path, f.rung)
-            for a in done.arms.values()
-            for f in a.findings
-            if f.rung != "suspicion"
-        ]
+        done = heldout.rehearse(plan, heldout.Cases(samples.case_table(each=2)), outputs, findings=True)
+        lifted = [(f.arm, f.path, f.rung) for a in done.arms.values() for f in a.findings if f.rung != "suspicion"]
         return lifted, [f.path for f in done.arms["both"].findings if f.dropped]
 
     assert standing(True) == standing(False)

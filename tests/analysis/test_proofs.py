@@ -108,25 +108,17 @@ def test_a_combined_arm_keeps_a_proof_and_never_creates_one():
         **{name: ["v0"] for name in ("all", "by_a", "by_b")},
     }
     for name in ("by_a", "by_b"):
-        confirmed = [
-            f["cases"] for f in measured[name]["findings"] if f["rung"] == "execution_confirmed"
-        ]
+        confirmed = [f["cases"] for f in measured[name]["findings"] if f["rung"] == "execution_confirmed"]
         assert confirmed == [["v0"]]
     assert [gap["reason"] for gap in measured["by_b"]["analysis"]["gaps"]] == ["contradicted"]
 
 
 def test_cases_with_no_pair_can_leave_a_gate_on_proofs_out_of_reach(team):
-    rows = "".join(
-        f"\nx{n},vulnerable,,sample/app,{'c' * 40},,x.py,{n + 1},89,python" for n in range(9)
-    )
+    rows = "".join(f"\nx{n},vulnerable,,sample/app,{'c' * 40},,x.py,{n + 1},89,python" for n in range(9))
     team.reviewed("freeze", "pop", write("more.csv", analysis.pairs().read_text() + rows))
-    error = team.refused(
-        "insufficient", "plan", analysis.plan(gates="demonstrated_rate = { at_least = 0.2 }")
-    )
+    error = team.refused("insufficient", "plan", analysis.plan(gates="demonstrated_rate = { at_least = 0.2 }"))
     assert "needs 3 more pairs" in error["message"]
-    [_, gate] = team.ok("plan", analysis.plan(gates="demonstrated_rate = { at_least = 0.04 }"))[
-        "gates"
-    ]
+    [_, gate] = team.ok("plan", analysis.plan(gates="demonstrated_rate = { at_least = 0.04 }"))["gates"]
     assert gate["mistakes"] == 1
 
 
@@ -134,9 +126,7 @@ def test_where_no_input_is_anothers_base_a_proof_must_name_its_other_side(team):
     table = re.sub(r"(,[ab]{39}\d),[ab]{39}\d", r"\1,", analysis.pairs().read_text())
     team.reviewed("freeze", "pop", write("cases.csv", table))
     command = 'command = ["true", "{input}"]\nisolation = "none"'
-    team.reviewed(
-        "plan", analysis.plan(ENGINE + command, "demonstrated_rate = { at_least = 0.04 }")
-    )
+    team.reviewed("plan", analysis.plan(ENGINE + command, "demonstrated_rate = { at_least = 0.04 }"))
     team.refused("insufficient", "run", "p", "--clones=clones")
     team.refused("unknown_input", "seal", "p", "a", analysis.folder())
     team.ok("seal", "p", "a", analysis.folder(v0=text(asked(proof="f0"))))
@@ -203,10 +193,7 @@ def test_no_moved_proof_survives_replay(teams, how, target, has_the_same_packet)
 def test_a_proof_against_every_input_at_once_is_not_admitted(team):
     def widened(observed):
         everywhere = {"0": tuple(observed.inputs)}
-        evidence = {
-            key: replace(own, others=own.others and everywhere)
-            for key, own in observed.evidence.items()
-        }
+        evidence = {key: replace(own, others=own.others and everywhere) for key, own in observed.evidence.items()}
         return replace(observed, evidence=evidence)
 
     team.reviewed("freeze", "pop", analysis.pairs())
@@ -224,9 +211,7 @@ def test_no_proof_invented_after_a_blind_run_survives_replay(teams, target):
         [question] = own.questions
         sides = (ExploitAndControlOutcomes(**side) for side in (analysis.FAILS, analysis.PASSES))
         proof = DifferentialTestProof(question.decision.packet, "e" * 64, *sides, "0")
-        forged = replace(
-            own, questions=(replace(question, proofs=(proof,)),), others={"0": (*observed.inputs,)}
-        )
+        forged = replace(own, questions=(replace(question, proofs=(proof,)),), others={"0": (*observed.inputs,)})
         return replace(observed, evidence=observed.evidence | {key: forged})
 
     team = next(teams)

@@ -127,9 +127,7 @@ def test_diff_shows_how_any_projection_changed(team):
 
 def test_log_filters_and_follows(team):
     team.reach("planned")
-    assert [
-        e["position"] for e in team.ok("log", "--actor=reviewer", "--stream=plan/p")["events"]
-    ] == [12]
+    assert [e["position"] for e in team.ok("log", "--actor=reviewer", "--stream=plan/p")["events"]] == [12]
     team.refused("bad_value", "log", "--type=population.spend")
     with start("log", "--follow", "--json", "--stream=population/pop", *team.options()) as follower:
         try:
@@ -167,9 +165,7 @@ def test_go_checks_our_signatures_roots_and_proofs(team, needs):
     assert verdict().stdout == f"{end} events, {commits} notes, {end + 1} proofs\n"
     for name, old_bytes in (("events.jsonl", b"a first"), ("receipt.json", b'"position": 2,')):
         whole = Path(name).read_bytes()
-        Path(name).write_bytes(
-            whole.replace(old_bytes, old_bytes.replace(b"a", b"A").replace(b"2", b"3"))
-        )
+        Path(name).write_bytes(whole.replace(old_bytes, old_bytes.replace(b"a", b"A").replace(b"2", b"3")))
         assert verdict().returncode == 1
         Path(name).write_bytes(whole)
 

@@ -19,9 +19,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "follow.py"
 @contextmanager
 def following(team):
     command = [sys.executable, EXAMPLE, team.ledger, "view.sqlite3"]
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
-    ) as run:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as run:
         watchdog = threading.Timer(60, run.kill)
         watchdog.start()
         try:
@@ -64,9 +62,7 @@ def test_the_application_reads_streams_and_sections_and_cannot_write(team):
         entries = list(app.events.get("population/pop"))
         assert [entry.version for entry in entries] == [1, 2, 3, 4]
         assert isinstance(entries[-1].event, heldout.PopulationSpent)
-        assert list(app.events.get("population/pop", gt=1, lte=3, desc=True, limit=1)) == [
-            entries[2]
-        ]
+        assert list(app.events.get("population/pop", gt=1, lte=3, desc=True, limit=1)) == [entries[2]]
         assert [row.topic for row in app.notification_log["1,999"].items] == team.types()
         with pytest.raises(NotSupportedError):
             app.recorder.insert_events([])

@@ -59,15 +59,11 @@ class History:
         self.made = Counter()
 
     def ledger(self, actor):
-        return self.ledgers.setdefault(
-            actor, heldout.Ledger(self.team.ledger, self.team.key(actor))
-        )
+        return self.ledgers.setdefault(actor, heldout.Ledger(self.team.ledger, self.team.key(actor)))
 
     def usable(self, *roles):
         """Each newcomer holds one grant, so which grant they act under is never in question."""
-        fit = [
-            g for g in self.grants if g.role in roles and g.stands() and g.actor not in self.stolen
-        ]
+        fit = [g for g in self.grants if g.role in roles and g.stands() and g.actor not in self.stolen]
         return [grant for grant in fit if grant.actor != "both"]
 
     def record(self, fact):
@@ -141,9 +137,7 @@ class History:
             declare(self.ledger(victim.actor), victim.actor, reason="x")
             self.record(Fact(victim.actor, None, [], {victim.id}))
         else:
-            at = self.reviewed(
-                lambda own: declare(own, victim.actor, start, reason="x"), about=victim
-            )
+            at = self.reviewed(lambda own: declare(own, victim.actor, start, reason="x"), about=victim)
             # The reviewer alone vouches for this, as the producer's key may be the one in doubt.
             fact = self.facts[at]
             fact.signed_under, fact.rests_on = fact.signed_under[1:], {at - 1}
@@ -168,16 +162,12 @@ class History:
         # The commands refuse to go on from a doubt, and `why` must answer for a client that did.
         def admit(ledger):
             row = (state := get_connection(ledger).view().state).get_existing(PLANS, name)
-            action = heldout.PlanAdmitted(
-                name, row.digest, list_observation_commitments(state, row)
-            )
+            action = heldout.PlanAdmitted(name, row.digest, list_observation_commitments(state, row))
             return commit_proposal_to_ledger(get_connection(ledger), action, None)
 
         def spend(ledger):
             digest = get_connection(ledger).view().state.get_existing(PLANS, name).digest
-            get_connection(ledger).commit_ledger_events(
-                lambda _: [heldout.PopulationSpent(name, name, digest)]
-            )
+            get_connection(ledger).commit_ledger_events(lambda _: [heldout.PopulationSpent(name, name, digest)])
             heldout.spend(ledger, name)
 
         admitted = self.reviewed(admit, [plan, sealed])
@@ -202,24 +192,15 @@ def test_why_agrees_with_the_answer_key_at_every_position(team, seed):
     reader, verdicts = history.ledger("custodian"), Counter()
     for position, fact in history.facts.items():
         why = heldout.why(reader, position)
-        ended = {
-            (g.state, g.id)
-            for used in fact.signed_under
-            for g in used.line()
-            if g.state != "active"
-        }
+        ended = {(g.state, g.id) for used in fact.signed_under for g in used.line() if g.state != "active"}
         doubtful = history.is_doubtful(position, set())
         problems = why.now.problems
         assert why.then.grant == (fact.grant and fact.grant.id), position
         assert (why.then.proposal, why.then.approvals) == (fact.proposal, fact.approvals), position
-        assert {(p.reason, p.position) for p in problems if p.reason != "compromised"} == ended, (
-            position
-        )
+        assert {(p.reason, p.position) for p in problems if p.reason != "compromised"} == ended, position
         assert any(p.reason == "compromised" for p in problems) == doubtful, position
         assert why.now.good == (not ended and not doubtful)
-        assert {g.id for used in fact.signed_under for g in used.line()} <= {
-            k.position for k in why.chain
-        }
+        assert {g.id for used in fact.signed_under for g in used.line()} <= {k.position for k in why.chain}
         verdicts[bool(ended), doubtful] += 1
     assert verdicts[False, False] and verdicts[True, False] and any(key[1] for key in verdicts)
     for name, released in history.results.items():

@@ -61,9 +61,7 @@ def test_each_command_ends_by_showing_the_next_one(team):
 
 def test_users_text_cannot_drive_the_terminal(team):
     nasty = "\x1b]0;title\x07[red]x[/red]\u202e\nNext: rm"
-    team.ok(
-        "withdraw", team.ok("freeze", "pop", samples.case_table())["proposal"], "--reason", nasty
-    )
+    team.ok("withdraw", team.ok("freeze", "pop", samples.case_table())["proposal"], "--reason", nasty)
     for ran in (team.cli("log"), team.cli("score", nasty), team.cli("freeze", "pop", nasty)):
         assert "\\x1b]0;title\\x07[red]x[/red]\\u202e\\nNext: rm" in ran.out + ran.err
     assert team.ok("log")["events"][-1]["event"]["reason"] == nasty
@@ -79,9 +77,7 @@ def test_long_work_shows_progress_on_a_terminal(tmp_path):
     ours, theirs = pty.openpty()
     command = [sys.executable, "-m", "heldout", "findings", "slow.sarif"]
     environment = os.environ | {"TERM": "xterm"}
-    with subprocess.Popen(
-        command, stdout=subprocess.DEVNULL, stderr=theirs, env=environment
-    ) as run:
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=theirs, env=environment) as run:
         seen = b""
         while b"Reading slow.sarif" not in seen:
             seen += os.read(ours, 4096)

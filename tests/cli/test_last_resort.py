@@ -178,7 +178,7 @@ def test_completion_for_an_unknown_shell_is_bad_input(monkeypatch):
     assert finish(start()).code == 2
 
 
-@pytest.mark.exhaustive(keep="options1")
+@pytest.mark.exhaustive(keep="options0")
 @pytest.mark.parametrize("options", [[], ["-n1"]])
 def test_a_guard_that_could_not_look_is_an_internal_error_of_pytest(team, monkeypatch, options):
     samples.write("tree/pytest.ini", "[pytest]\nheldout_guard = true\n")

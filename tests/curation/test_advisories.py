@@ -214,9 +214,7 @@ def test_a_bad_row_is_named(row, reason):
     [("main,", ["bad_commit", "incomplete"]), (f"{B},sqli", ["contradiction"])],
 )
 def test_a_fix_is_never_read_in_part(second, reasons):
-    fixes, broken = table(
-        f"id,repository,commit,family\n1,sample/app,{A},xss\n1,sample/app,{second}"
-    )
+    fixes, broken = table(f"id,repository,commit,family\n1,sample/app,{A},xss\n1,sample/app,{second}")
     assert (fixes, [row.reason for row in broken]) == ([], reasons)
 
 

@@ -107,9 +107,7 @@ def test_a_clone_still_answers_after_git_has_stopped(repository):
     (repository.folder / ".git" / "objects" / lost[:2] / lost[2:]).unlink()
     with Clone(repository.folder) as clone:
         assert reason(find_functions_changed_by_fix, clone, [inside]) == "missing_object"
-        assert find_functions_changed_by_fix(clone, [outside]).vulnerable == (
-            ("b.py", "run", 1, 2),
-        )
+        assert find_functions_changed_by_fix(clone, [outside]).vulnerable == (("b.py", "run", 1, 2),)
 
 
 def test_a_partial_clone_does_not_run_its_remotes_program(repository):
@@ -173,9 +171,7 @@ def test_a_revision_is_a_hash_and_nothing_else(repository):
             assert reason(clone.resolve_git_commit_id, text, refs=True) == "bad_commit"
         assert reason(clone.resolve_git_commit_id, "f" * 40) == "missing_commit"
         assert reason(clone.resolve_git_commit_id, "absent", refs=True) == "missing_commit"
-        assert (
-            reason(clone.resolve_git_commit_id, clone.read_commit_tree_id(commit)) == "not_a_commit"
-        )
+        assert reason(clone.resolve_git_commit_id, clone.read_commit_tree_id(commit)) == "not_a_commit"
 
 
 def test_an_ambiguous_hash_is_refused(repository):
@@ -195,19 +191,14 @@ def test_a_commits_files(repository):
     commit = repository.commit({"LICENSE": "a", "src/\udce9\n": b"\xff", "link": Link("LICENSE")})
     unsafe = repository.commit({".GIT/config": ""})
     with Clone(repository.folder) as clone:
-        assert [
-            (e.path, e.mode, clone.read_git_object(e.id))
-            for e in clone.list_commit_tree_entries(commit)
-        ] == [
+        assert [(e.path, e.mode, clone.read_git_object(e.id)) for e in clone.list_commit_tree_entries(commit)] == [
             ("LICENSE", "100644", b"a"),
             ("link", "120000", b"LICENSE"),
             ("src/\udce9\n", "100644", b"\xff"),
         ]
         assert clone.list_commit_top_level_files(commit) == ["LICENSE"]
         assert clone.read_file_at_commit(commit, "src/\udce9\n") == b"\xff"
-        assert {
-            clone.read_file_at_commit(commit, p) for p in ("src", "link", "none/a", "LICENSE/a")
-        } == {None}
+        assert {clone.read_file_at_commit(commit, p) for p in ("src", "link", "none/a", "LICENSE/a")} == {None}
         assert reason(clone.list_commit_tree_entries, unsafe) == "unsafe_path"
 
 
@@ -215,11 +206,7 @@ def test_a_clone_is_found_in_any_letter_case(tmp_path):
     bare, work = Repository("Owner/Name.git", "--bare"), Repository("git.example.org/owner/name")
     assert find_git_clone_path(tmp_path, "owner/name") == bare.folder
     assert find_git_clone_path(tmp_path, "git.example.org/owner/name") == work.folder
-    assert (
-        find_git_clone_path(tmp_path, "owner/other")
-        is find_git_clone_path(tmp_path, "owner/../owner")
-        is None
-    )
+    assert find_git_clone_path(tmp_path, "owner/other") is find_git_clone_path(tmp_path, "owner/../owner") is None
 
 
 def test_a_cache_is_cloned_and_then_fetched(repository):
@@ -236,10 +223,7 @@ def test_a_cache_is_cloned_and_then_fetched(repository):
 
 
 def test_a_failed_clone_leaves_nothing(tmp_path):
-    assert (
-        reason(create_or_update_bare_clone, (tmp_path / "absent").as_uri(), Path("cache/a"))
-        == "fetch_failed"
-    )
+    assert reason(create_or_update_bare_clone, (tmp_path / "absent").as_uri(), Path("cache/a")) == "fetch_failed"
     assert not list(Path("cache").iterdir())
 
 

@@ -103,8 +103,7 @@ def test_an_alarm_counts_only_in_touched_lines_and_once_in_each_family(team, two
         line = touched_line(two, name)
         spots = {1: [(line, 89), (line, 89), (line, 78)], 2: [(line, 78)], 3: [(line, 79)]}
         return [
-            samples.result("secret/values.py", at, cwe=cwe)
-            for at, cwe in spots.get(len(ordinary), [(line - 1, 89)])
+            samples.result("secret/values.py", at, cwe=cwe) for at, cwe in spots.get(len(ordinary), [(line - 1, 89)])
         ]
 
     arm = run_to_score(team, two, findings)
@@ -131,9 +130,7 @@ def test_an_opened_curation_rehearses_to_the_same_figures(team):
         return [samples.result("secret/db.py", 6)]
 
     arm = run_to_score(team, made, findings)
-    assert "secret/db.py" in str(
-        team.ok("open", "p", "a", "--yes")["findings"]["SAMPLE-0.prePatch"]
-    )
+    assert "secret/db.py" in str(team.ok("open", "p", "a", "--yes")["findings"]["SAMPLE-0.prePatch"])
     team.ok("population", "export", "pop", "cases.csv")
     rehearsed = team.ok("rehearse", "p.toml", "cases.csv", "--arm=a=out")["arms"]["a"]
     assert rehearsed["aggregate"] == arm["aggregate"]
@@ -157,9 +154,7 @@ def test_what_is_not_clearly_permissive_is_released_by_opaque_reference(team, li
 
 def test_nothing_in_the_store_tells_of_a_candidate_or_a_review(team, two):
     added(team, two)
-    team.ok(
-        "curate", "assist", "pop", "SAMPLE-0", samples.write("o.txt", "secret view"), "--model=m"
-    )
+    team.ok("curate", "assist", "pop", "SAMPLE-0", samples.write("o.txt", "secret view"), "--model=m")
     team.ok(*fill_in(team, SAMPLE_0={"defect_is_there": "no"}), by="reviewer")
     stored = b"".join(team.files().values()) + Path("state/heldout/client.sqlite3").read_bytes()
     for word in ("secret", "SAMPLE", "sample/one", "sqli/", '"sqli"', "defect", two[0].fix[:10]):
@@ -250,9 +245,7 @@ def test_clones_are_fetched_into_a_cache_only_on_request(team, monkeypatch, tmp_
 def test_a_check_fetches_a_repository_from_its_own_host(team, monkeypatch):
     added(team, [repository("sample/one"), repository("git.example.org/two")])
     asked = []
-    monkeypatch.setattr(
-        "heldout.clones.clone_folder.create_or_update_bare_clone", lambda url, _: asked.append(url)
-    )
+    monkeypatch.setattr("heldout.clones.clone_folder.create_or_update_bare_clone", lambda url, _: asked.append(url))
     team.ok("curate", "check", "pop", "--clones=clones", "--fetch")
     assert asked == ["https://git.example.org/two", "https://github.com/sample/one"]
 
@@ -280,9 +273,7 @@ def test_a_reviewers_own_clones_expose_a_false_diff_or_draw(team, two, monkeypat
                 lambda clone, _, *rest: draw(clone, b"chosen", *rest),
             )
         added(team, two)
-    team.refused(
-        "curation_contradicted", "curate", "check", "pop", "--clones=clones", by="reviewer"
-    )
+    team.refused("curation_contradicted", "curate", "check", "pop", "--clones=clones", by="reviewer")
 
 
 def test_the_prompt_shows_the_diff_and_goes_on_where_it_stopped(team, monkeypatch):
@@ -336,9 +327,7 @@ def test_a_bad_row_is_named_and_nothing_is_recorded(team, two, cells, words):
 
 def test_a_table_given_twice_is_recorded_once_and_one_no_outweighs_a_yes(team, two):
     added(team, two)
-    others = fill_in(
-        team, by="both", SAMPLE_0={"defect_is_there": "no"}, SAMPLE_1={"scopes": "xss"}
-    )
+    others = fill_in(team, by="both", SAMPLE_0={"defect_is_there": "no"}, SAMPLE_1={"scopes": "xss"})
     mine = fill_in(team)
     assert [team.ok(*mine, by="reviewer")["reviews"] for _ in "12"] == [2, 0]
     team.ok(*others, by="both")
@@ -444,9 +433,7 @@ def test_a_dispute_holds_the_spend_and_retires_the_claim_without_editing_it(team
     arm = run_to_score(team, two, lambda name: [])
     case = next(row["case"] for row in arm["cases"] if row["label"] == "ordinary")
     team.refused("no_such_case", "curate", "dispute", "pop", "SAMPLE-0.prePatch", "--evidence=x")
-    proposed = team.ok(
-        "curate", "dispute", "pop", case.partition("@")[2][:12], "--evidence=secret proof"
-    )
+    proposed = team.ok("curate", "dispute", "pop", case.partition("@")[2][:12], "--evidence=secret proof")
     found = team.ok("curate", "evidence", proposed["proposal"], by="reviewer")
     assert (found["case"], found["evidence"]) == (case, "secret proof")
     assert "secret proof" not in team.cli("log", "--json").out
@@ -558,9 +545,7 @@ def test_an_earlier_draw_keeps_its_python_2(team, monkeypatch):
 
     made, draw = with_python_2(), batches.derive_repo_licence_and_sample
     with monkeypatch.context() as patch:
-        patch.setattr(
-            batches, "derive_repo_licence_and_sample", lambda *given: draw(*given[:-1], False)
-        )
+        patch.setattr(batches, "derive_repo_licence_and_sample", lambda *given: draw(*given[:-1], False))
         assert added(team, made)["ordinary"] == 3
     assert added(team, made)["position"] is None
     assert team.ok("curate", "check", "pop", "--clones=clones")["ordinary"] == 3

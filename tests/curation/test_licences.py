@@ -59,9 +59,7 @@ def test_layout_and_the_holders_name_do_not_count(text, name):
 @pytest.mark.parametrize(
     "text",
     [
-        MIT.replace(
-            "THE SOFTWARE IS", "The Software shall be used for Good, not Evil.\nTHE SOFTWARE IS"
-        ),
+        MIT.replace("THE SOFTWARE IS", "The Software shall be used for Good, not Evil.\nTHE SOFTWARE IS"),
         '"Commons Clause" License Condition v1.0\n' + MIT,
         MIT.replace(", and/or sell", ""),
         MIT.replace("is hereby granted", "is not hereby granted"),
@@ -144,9 +142,7 @@ def test_a_typed_expression_has_one_spelling():
     assert spdx.normalize_spdx_expression("noassertion") == UNKNOWN
 
 
-@pytest.mark.parametrize(
-    ("text", "cause"), [("MIT OR BSD", 'does not list "bsd"'), ("(MIT", "not an"), ("", "not an")]
-)
+@pytest.mark.parametrize(("text", "cause"), [("MIT OR BSD", 'does not list "bsd"'), ("(MIT", "not an"), ("", "not an")])
 def test_a_bad_expression_is_refused(text, cause):
     with pytest.raises(BadInput, match=cause) as error:
         spdx.normalize_spdx_expression(text)

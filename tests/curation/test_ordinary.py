@@ -29,10 +29,7 @@ def plain(count, start=0):
 def drawn(folder, count=100, fixes=(), key=KEY, **options):
     with Clone(folder) as clone:
         found = [find_functions_changed_by_fix(clone, [commit]) for commit in fixes]
-        return [
-            change.commit
-            for change in sample_non_security_commits(clone, key, count, found, **options)
-        ]
+        return [change.commit for change in sample_non_security_commits(clone, key, count, found, **options)]
 
 
 def test_the_key_orders_the_draw_and_a_greater_count_extends_it(repository):
@@ -71,11 +68,7 @@ def test_touched_lines_are_on_the_head_side(repository):
     with Clone(repository.folder) as clone:
         changes = sample_non_security_commits(clone, KEY, 5, leave_out=[parent])
     spans = [(1, 1), (2, 3), (6, 6), (7, 7)]
-    assert changes == [
-        SampledNonSecurityCommit(
-            commit, parent, tuple(make_file_line_range("b.py", *s) for s in spans)
-        )
-    ]
+    assert changes == [SampledNonSecurityCommit(commit, parent, tuple(make_file_line_range("b.py", *s) for s in spans))]
 
 
 def test_a_fix_and_what_brought_it_or_its_defect_in_are_left_out(repository):
@@ -122,9 +115,7 @@ def test_a_shallow_clones_edge_is_not_drawn(repository):
 def test_a_long_history_is_not_diffed_beyond_the_draw(repository, monkeypatch):
     repository.commits(plain(2000))
     diffed, real = [], ordinary_changes.list_changed_files
-    monkeypatch.setattr(
-        ordinary_changes, "list_changed_files", lambda *a: diffed.append(a) or real(*a)
-    )
+    monkeypatch.setattr(ordinary_changes, "list_changed_files", lambda *a: diffed.append(a) or real(*a))
     assert len(drawn(repository.folder, 20)) == len(diffed) == 20
 
 

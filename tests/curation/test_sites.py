@@ -410,9 +410,7 @@ def test_files_that_are_left_out_say_why(repository):
     ],
 )
 def test_what_a_path_says(why, paths):
-    assert {path: find_reason_to_skip_path(path) for path in paths.split()} == dict.fromkeys(
-        paths.split(), why
-    )
+    assert {path: find_reason_to_skip_path(path) for path in paths.split()} == dict.fromkeys(paths.split(), why)
 
 
 def test_fixes_with_no_source_or_too_much(repository):
@@ -456,9 +454,7 @@ def test_unrelated_commits_between_a_fixs_own_do_not_count(repository):
 
 def test_a_given_vulnerable_commit_starts_the_fix(repository):
     values = [(0, 0), (1, 0), (1, 1)]
-    root, middle, last = repository.commits(
-        [{"a.py": functions(("a", a), ("b", b))} for a, b in values]
-    )
+    root, middle, last = repository.commits([{"a.py": functions(("a", a), ("b", b))} for a, b in values])
     assert brief(fix(repository, last, before=root).vulnerable) == "a 1-2, b 3-4"
     assert refusal(repository, middle, before=last) == "not_before_fix"
     assert refusal(repository, last, before=last) == "not_before_fix"

@@ -37,9 +37,7 @@ def approval(proposed, conflicts="none"):
 
 def delegate(team, name, role, *options, by="custodian"):
     key = "--public-key", team.new_key(name)
-    return team.ok("role", "delegate", name, role, *key, WHY, *options, by=by)["events"][0][
-        "position"
-    ]
+    return team.ok("role", "delegate", name, role, *key, WHY, *options, by=by)["events"][0]["position"]
 
 
 def test_a_grant_is_suspended_resumed_and_revoked_each_under_review(team):
@@ -280,9 +278,7 @@ def test_what_a_thief_brought_in_alone_ends_with_the_key(team):
     delegate(team, "accomplice", "runner", by="both")
     team.new_key("thief")
     team.ok("key", "rotate", team.key("thief"), by="both")
-    friend = team.ok(
-        "role", "grant", "friend", "runner", f"--public-key={team.new_key('friend')}", WHY
-    )
+    friend = team.ok("role", "grant", "friend", "runner", f"--public-key={team.new_key('friend')}", WHY)
     team.approve(friend, by="thief")
     team.reviewed("key", "compromised", "both", f"--from={theft}", WHY)
     for actor in ("thief", "accomplice"):
@@ -316,9 +312,7 @@ def test_a_thief_can_neither_reject_their_removal_nor_take_the_replacement(team)
     revoking = team.ok("role", "revoke", BOTH_REVIEWER, WHY)
     for proposal in (proposed, revoking):
         team.refused("own_grant", "reject", proposal["proposal"], by="both")
-    team.refused(
-        "key_proposed", "role", "delegate", "x", "runner", "--public-key", new, WHY, by="both"
-    )
+    team.refused("key_proposed", "role", "delegate", "x", "runner", "--public-key", new, WHY, by="both")
     team.approve(proposed)
 
 
@@ -332,17 +326,12 @@ def test_a_compromise_covers_the_actors_later_keys_unless_it_says_not(team, spar
 
 def test_a_reviewer_who_lost_their_key_is_not_needed_to_replace_it(team):
     team.reviewed("role", "policy", "--approvals=all=2", WHY)
-    assert (
-        team.approve(team.ok("key", "replace", "both", team.new_key("new"), WHY))["state"]
-        == "approved"
-    )
+    assert team.approve(team.ok("key", "replace", "both", team.new_key("new"), WHY))["state"] == "approved"
 
 
 def test_nobody_approves_a_grant_to_their_own_delegate(team):
     delegate(team, "job", "runner", by="both")
-    team.refused(
-        "own_grant", *approval(team.ok("role", "grant", "job", "reviewer", WHY)), by="both"
-    )
+    team.refused("own_grant", *approval(team.ok("role", "grant", "job", "reviewer", WHY)), by="both")
 
 
 def test_a_resumption_by_a_stolen_key_is_in_doubt_and_status_says_so(team):

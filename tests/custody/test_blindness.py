@@ -43,9 +43,7 @@ def test_sizes_and_the_census_are_the_same_whichever_cases_have_which_label(tmp_
     seen = []
     for vulnerable in ("short", "a-much-longer-name" * 20):
         team = Team(tmp_path / str(len(seen)))
-        rows = [
-            f"{vulnerable}{n},vulnerable,{vulnerable}{n}.py\ns{n},safe,s{n}.py" for n in range(9)
-        ]
+        rows = [f"{vulnerable}{n},vulnerable,{vulnerable}{n}.py\ns{n},safe,s{n}.py" for n in range(9)]
         cases = samples.write("cases.csv", "id,label,path\n" + "\n".join(rows))
         frozen = team.ok("freeze", "pop", cases)
         labels = team.ledger / "artifacts" / frozen["action"]["labels"]["artifact"]

@@ -33,9 +33,7 @@ COMPARE = '[compare]\ncandidate = "a"\nbaseline = "b"\nmargin = 0.5\n'
 
 def rehearsed(rows, plan="", header=HEADER, **arms):
     """An arm is its SARIF results, or its verdict table."""
-    plan += "".join(
-        f'\n[arms.{name}]\nversion = "1.0"\n' for name in arms if f"s.{name}]" not in plan
-    )
+    plan += "".join(f'\n[arms.{name}]\nversion = "1.0"\n' for name in arms if f"s.{name}]" not in plan)
     files = {
         name: write(f"{name}.csv", said) if isinstance(said, str) else sarif(f"{name}.sarif", said)
         for name, said in arms.items()
@@ -61,11 +59,7 @@ def outcomes(score):
 def test_the_ends_of_an_interval_are_exact_and_zero_has_no_sign():
     for of in range(1, 60):
         assert (wilson_interval(0, of, "0.95")[0], wilson_interval(of, of, "0.95")[1]) == (0, 1)
-        assert (
-            newcombe_interval(0, of, 0, 0, "0.95")[1]
-            == 1
-            == -newcombe_interval(0, 0, of, 0, "0.95")[0]
-        )
+        assert newcombe_interval(0, of, 0, 0, "0.95")[1] == 1 == -newcombe_interval(0, 0, of, 0, "0.95")[0]
     assert str(round_to_six_places(Decimal("-1e-9"))) == "0.0"
 
 
@@ -189,9 +183,7 @@ def test_a_class_is_compared_only_on_its_own_gates():
 def test_a_cost_is_not_lower_than_one_that_is_unknown_or_in_another_unit(theirs):
     plan = write("plan.toml", COMPARE + "lower_cost = true\n" + ARMS)
     terms, ours = read_plan_terms(plan, rehearsal=True), ArmCostWithUnit("1", "declared")
-    arms = dict.fromkeys(
-        "ab", ArmHitMissTally(PopulationHitMissTally({}, StratumHitMissTally({}, {}), []))
-    )
+    arms = dict.fromkeys("ab", ArmHitMissTally(PopulationHitMissTally({}, StratumHitMissTally({}, {}), [])))
     for costs in ({"a": ours, "b": theirs}, {"a": theirs, "b": ours}):
         assert not compare_candidate_with_baseline(terms, arms, costs, None).lower_cost.passed
 
@@ -202,11 +194,7 @@ def test_each_false_alarm_that_precision_allows_joins_its_denominator(team):
     plan = samples.plan_file().read_text().replace("recall =", gate)
     gates = team.ok("plan", write("p.toml", plan), "--check")["gates"]
     [most] = [gate["mistakes"] for gate in gates if gate["metric"] == "precision"]
-    assert (
-        wilson_interval(40, 40 + most, "0.95")[0]
-        >= Decimal("0.6")
-        > wilson_interval(40, 41 + most, "0.95")[0]
-    )
+    assert wilson_interval(40, 40 + most, "0.95")[0] >= Decimal("0.6") > wilson_interval(40, 41 + most, "0.95")[0]
 
 
 def test_what_a_population_lacks_counts_as_no_cases(team):
@@ -232,19 +220,13 @@ def test_a_minimum_may_be_met_exactly(team):
 def test_a_gated_class_that_is_absent_has_no_cases(team):
     team.reviewed("freeze", "pop", records.table(), "--format=records")
     plan = records.plan(gates="classes.eggs.recall = { at_least = 0.01 }")
-    assert (
-        "Class eggs needs 1 more case for" in team.refused("insufficient", "plan", plan)["message"]
-    )
+    assert "Class eggs needs 1 more case for" in team.refused("insufficient", "plan", plan)["message"]
 
 
 def test_a_proof_cannot_climb_past_the_root_or_move_bytes_between_hashes():
     leaf, sibling = merkle.hash_merkle_leaf(b"a"), merkle.hash_merkle_leaf(b"b")
-    assert not merkle_proofs.is_inclusion_proof_valid(
-        leaf, 0, 1, [sibling], merkle.hash_merkle_node(sibling, leaf)
-    )
-    assert not merkle_proofs.is_inclusion_proof_valid(
-        leaf, 0, 2, [b"short"], merkle.hash_merkle_node(leaf, b"short")
-    )
+    assert not merkle_proofs.is_inclusion_proof_valid(leaf, 0, 1, [sibling], merkle.hash_merkle_node(sibling, leaf))
+    assert not merkle_proofs.is_inclusion_proof_valid(leaf, 0, 2, [b"short"], merkle.hash_merkle_node(leaf, b"short"))
 
 
 def test_a_note_has_one_spelling():
@@ -303,9 +285,7 @@ def test_a_repository_stays_reserved_while_any_population_that_has_it_is_shut(te
 
 
 @pytest.mark.parametrize(("conflicts", "state"), [("none", "approved"), ("I wrote it", "pending")])
-def test_an_earlier_approval_with_a_conflict_stops_counting_under_a_new_policy(
-    team, conflicts, state
-):
+def test_an_earlier_approval_with_a_conflict_stops_counting_under_a_new_policy(team, conflicts, state):
     team.reviewed("role", "policy", "--approvals=population.frozen=2", "--reason=care")
     proposed = team.ok("freeze", "pop", samples.case_table())
     team.ok("approve", proposed["proposal"], "--conflicts", conflicts, by="both")

@@ -35,9 +35,7 @@ def test_a_freeze_names_each_used_repository_or_leaves_it_out_with_the_reason(te
     team.approve(team.influence(*rows, "sample/listed,enumerated_only,in a list"))
     team.approve(team.influence("sample/r0,enumerated_only,this takes nothing back"))
     names = [f"sample/r{n}" for n in range(12)] + ["sample/pop", "sample/listed"]
-    cases = samples.write(
-        "b.csv", "id,label,repository\n" + "".join(f"{n},safe,{n}\n" for n in names)
-    )
+    cases = samples.write("b.csv", "id,label,repository\n" + "".join(f"{n},safe,{n}\n" for n in names))
     error = team.refused("already_reserved", "freeze", "b", cases, code=1)
     assert all(f"{name} (" in error["message"] for name in names[:-1])
     frozen = team.reviewed("freeze", "b", cases, "--leave-out-used")
@@ -66,9 +64,7 @@ def test_influence_on_a_member_blocks_the_spend_and_then_opens_the_population(te
 
 def test_other_influence_neither_blocks_nor_opens(team):
     team.reach("admitted")
-    team.approve(
-        team.influence("sample/pop,enumerated_only,a list", "sample/pop-core,influenced,x")
-    )
+    team.approve(team.influence("sample/pop,enumerated_only,a list", "sample/pop-core,influenced,x"))
     team.influence("sample/other,influenced,waits")
     rejected = team.influence("sample/pop,influenced,a mistake")
     team.ok("reject", rejected["proposal"], by="reviewer")
@@ -115,9 +111,7 @@ def test_contamination_from_before_the_spend_ends_what_it_authorizes(team, since
 
 def test_influence_that_began_after_the_spend_leaves_it_standing(team, monkeypatch):
     with monkeypatch.context() as earlier:
-        earlier.setattr(
-            "heldout.ledger.log.format_current_utc_time", lambda: "2020-06-15T12:00:00Z"
-        )
+        earlier.setattr("heldout.ledger.log.format_current_utc_time", lambda: "2020-06-15T12:00:00Z")
         team.reach("spent")
     team.approve(team.influence("sample/pop,influenced,tuned on it,rule,2020-06-17", header=DATED))
     team.ok("authorize", "p")
@@ -147,9 +141,7 @@ def test_a_bad_row_is_named(team, row, cause):
     assert cause in message
 
 
-@pytest.mark.parametrize(
-    ("reason", "name"), [("keys_contradicted", "sample/other"), ("bad_keys", "Sample/App")]
-)
+@pytest.mark.parametrize(("reason", "name"), [("keys_contradicted", "sample/other"), ("bad_keys", "Sample/App")])
 def test_the_reviewer_signs_the_names_that_they_see(team, reason, name):
     _, action = forge.approval(team, team.influence("sample/app,influenced,why"))
     rows = encode([RepositoryInfluenceRow(name, "influenced", reason="why")])

@@ -83,8 +83,7 @@ def compare(team, new_client, monkeypatch):
 def case_table(labels):
     """As benchmarks do, it sorts by label, and lets the ids and the paths tell it."""
     rows = [
-        f"{label}{n},sample/app{n % 4},{label * 3}/{n}.py,{n + 1},89,python,{label}"
-        for n, label in enumerate(labels)
+        f"{label}{n},sample/app{n % 4},{label * 3}/{n}.py,{n + 1},89,python,{label}" for n, label in enumerate(labels)
     ]
     return "\n".join(["id,repository,path,line,cwe,ecosystem,label", *sorted(rows)])
 

@@ -30,9 +30,7 @@ def leased(team, until=LATER):
 
 
 def result(team, token, reason="reported"):
-    return SealedArmResultForInput(
-        token * 24, reason, "0" * 64, forge.sealed(team, b"", "result/p/a", "custodian")
-    )
+    return SealedArmResultForInput(token * 24, reason, "0" * 64, forge.sealed(team, b"", "result/p/a", "custodian"))
 
 
 def test_a_lease_that_has_run_out_is_free(team, sandbox):
@@ -79,9 +77,7 @@ def test_a_run_has_no_more_results_than_inputs(team):
 
 def test_a_run_ends_as_its_results_say(team):
     lease = leased(planned(team))
-    forge.breaks(
-        "wrong_outcome", team, heldout.RunEnded(*named(team), lease, "completed", "reported")
-    )
+    forge.breaks("wrong_outcome", team, heldout.RunEnded(*named(team), lease, "completed", "reported"))
 
 
 def test_a_finished_run_is_not_leased_again(team, sandbox):
@@ -111,9 +107,7 @@ def test_whoever_collects_a_run_cannot_change_a_result(team, sandbox, monkeypatc
     )
     team.refused("run_contradicted", "admit", "p")
     with monkeypatch.context() as patch:
-        patch.setattr(
-            "heldout.operations.sealing._require_sealed_outputs_scorable", lambda *_: None
-        )
+        patch.setattr("heldout.operations.sealing._require_sealed_outputs_scorable", lambda *_: None)
         team.reviewed("admit", "p")
     assert team.cli("spend", "p").code == 1
     team.refused("run_contradicted", "score", "p")

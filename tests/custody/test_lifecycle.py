@@ -168,9 +168,7 @@ def test_parts_are_spent_one_by_one(team):
     team.ok("seal", "p", "a", samples.write("v.csv", "case,flagged\n" + ",no\n".join([*own, ""])))
     team.reviewed("admit", "p")
     team.ok("spend", "p")
-    assert [
-        row["case"] for row in team.ok("score", "p", "--cases")["arms"]["a"]["cases"]
-    ] == sorted(own)
+    assert [row["case"] for row in team.ok("score", "p", "--cases")["arms"]["a"]["cases"]] == sorted(own)
     assert team.state("population/set-2") == "available"
     readable = b"".join(team.files().values())
     assert [case for case, _ in ids if f'"{case}"'.encode() in readable] == own

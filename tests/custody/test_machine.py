@@ -97,9 +97,9 @@ class Custody(RuleBasedStateMachine):
     def open(self, plan, arm, by):
         ran = self.run("open", plan, arm, "--yes", by=by)
         if samples.tells(ran.out):
-            assert self.team.ok(
-                "log", "--type=population.opened", f"--stream=population/{ran.json['population']}"
-            )["events"]
+            assert self.team.ok("log", "--type=population.opened", f"--stream=population/{ran.json['population']}")[
+                "events"
+            ]
 
     @rule(repository=repositories, disposition=st.sampled_from(["influenced", "enumerated_only"]))
     def influence(self, repository, disposition):
@@ -115,9 +115,7 @@ class Custody(RuleBasedStateMachine):
 
     @rule(repository=repositories)
     def replace(self, repository):
-        self.run(
-            "freeze", "other", samples.case_table("c.csv", f"sample/{repository}"), "--replaces=pop"
-        )
+        self.run("freeze", "other", samples.case_table("c.csv", f"sample/{repository}"), "--replaces=pop")
 
     @rule(
         command=st.sampled_from(["suspend", "resume", "revoke"]),
@@ -153,17 +151,13 @@ class Custody(RuleBasedStateMachine):
 
     @rule(command=st.sampled_from(["spend", "authorize"]), plan=plans)
     def try_a_copy(self, command, plan):
-        copy = shutil.copytree(
-            self.team.ledger, tempfile.mkdtemp(dir=self.folder), dirs_exist_ok=True
-        )
+        copy = shutil.copytree(self.team.ledger, tempfile.mkdtemp(dir=self.folder), dirs_exist_ok=True)
         refused("mirror", command, plan, "--ledger", copy, "--key", self.team.key("both"))
 
     @rule(data=st.data())
     def audit(self, data):
         position = data.draw(st.integers(1, len(self.events)))
-        assert (
-            self.team.ok("why", position)["chain"][0]["type"] == self.events[position - 1]["type"]
-        )
+        assert self.team.ok("why", position)["chain"][0]["type"] == self.events[position - 1]["type"]
         self.team.ok("diff", position, len(self.events))
         self.team.ok("prove", position, "--output=receipt.json")
         assert cli("prove", "--check=receipt.json").code == 0
@@ -356,10 +350,6 @@ class Accidents(RuleBasedStateMachine):
 
 # Shrinking a run of real commands takes minutes.
 TestCustody = Custody.TestCase
-TestCustody.settings = settings(
-    max_examples=pick_size(4, 25), stateful_step_count=25, phases=[Phase.generate]
-)
+TestCustody.settings = settings(max_examples=pick_size(4, 25), stateful_step_count=25, phases=[Phase.generate])
 TestAccidents = Accidents.TestCase
-TestAccidents.settings = settings(
-    max_examples=pick_size(4, 30), stateful_step_count=15, phases=[Phase.generate]
-)
+TestAccidents.settings = settings(max_examples=pick_size(4, 30), stateful_step_count=15, phases=[Phase.generate])

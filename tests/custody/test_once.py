@@ -111,9 +111,7 @@ def test_two_waiting_freezes_cannot_both_take_a_repository(team):
     first, second = (team.ok("freeze", name, samples.case_table()) for name in "ab")
     team.approve(first)
     assert "had been frozen in a" in team.ok("review", second["proposal"])["obstacle"]
-    team.refused(
-        "already_reserved", "approve", second["proposal"], "--conflicts=none", by="reviewer"
-    )
+    team.refused("already_reserved", "approve", second["proposal"], "--conflicts=none", by="reviewer")
 
 
 def test_reservation_keys_are_a_list_of_digests(team):
@@ -189,9 +187,7 @@ def test_opening_is_recorded_first_and_is_for_good(team):
 def test_admission_needs_every_arm(team):
     team.reach("planned", arms=("a", "b"))
     team.ok("seal", "p", "a", samples.report())
-    assert [step["command"] for step in team.ok("status")["next"]] == [
-        "heldout seal p b FILE-OR-FOLDER"
-    ]
+    assert [step["command"] for step in team.ok("status")["next"]] == ["heldout seal p b FILE-OR-FOLDER"]
     team.refused("missing_arm", "admit", "p", code=1)
 
 
@@ -246,7 +242,7 @@ def test_a_replacement_needs_something_to_replace(team):
 def seal_unchecked(team, observed, totals):
     """What a runner with a client of their own could seal."""
     sealed = forge.sealed(team, encode(observed), "observation/p/a", "custodian")
-    digest = forge.view(team).state.get_existing(PLANS, "p").terms.digest()
+    digest = forge.view(team).state.get_existing(PLANS, "p").terms.compute_plan_terms_digest()
     event = heldout.ObservationSealed("p", digest, "a", sealed, totals, sealed, digest)
     forge.forge(team, event, heldout.PopulationSeen("pop"), by="runner")
     return heldout.PlanAdmitted("p", digest, {"a": sealed.commitment})
@@ -272,10 +268,6 @@ def test_an_observations_totals_are_its_own(team):
     team.reach("planned")
     with heldout.Ledger(team.ledger, team.key("runner")) as ledger:
         writing = get_connection(ledger).begin_ledger_transaction(get_connection(ledger).view())
-        [only] = unseal_population_manifest(
-            writing, writing.state.get_existing(POPULATIONS, "pop")
-        ).inputs
-    seal_unchecked(
-        team, DetectorFindingsByInput({only.id: ()}), ObservationTotals("findings", 1, 7)
-    )
+        [only] = unseal_population_manifest(writing, writing.state.get_existing(POPULATIONS, "pop")).inputs
+    seal_unchecked(team, DetectorFindingsByInput({only.id: ()}), ObservationTotals("findings", 1, 7))
     team.refused("totals_contradicted", "admit", "p")

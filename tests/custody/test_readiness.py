@@ -151,17 +151,11 @@ def test_the_reversal_stage_exposes_a_model_that_learned_the_shape_of_a_diff(tea
     rows = ["id,label,pair,repository,commit,path,line,cwe,ecosystem"]
     for n in range(4):
         made = Repository(Path(f"clones/sample/practice{n}"))
-        sides = made.commits(
-            [{"secret/app.py": f"query {word} {n}"} for word in ("defect", "sound")]
-        )
+        sides = made.commits([{"secret/app.py": f"query {word} {n}"} for word in ("defect", "sound")])
         for label, commit in zip(("vulnerable", "fixed"), sides, strict=True):
-            rows.append(
-                f"{label}{n},{label},p{n},sample/practice{n},{commit},secret/app.py,1,89,python"
-            )
+            rows.append(f"{label}{n},{label},p{n},sample/practice{n},{commit},secret/app.py,1,89,python")
     table = write("development.csv", "\n".join(rows))
-    settings = (
-        f'isolation = "none"\nfiles = ["{write("model.bin", "x")}"]\n[arms.a.stages.reversal]'
-    )
+    settings = f'isolation = "none"\nfiles = ["{write("model.bin", "x")}"]\n[arms.a.stages.reversal]'
     arms.planned(team, arms.arm(code, settings=settings), count=1)
     team.refused("not_ready", "run", "p", "--clones=clones")
     team.refused("usage", *rehearsal("reversal"))
@@ -176,9 +170,7 @@ HEADER = "repository,disposition,reason,since,shaped"
 
 def test_a_plan_with_a_file_that_its_population_shaped_is_refused(team):
     write("rules.yaml", "a rule")
-    team.reach("frozen").approve(
-        team.influence("sample/pop,influenced,a rule,,rules.yaml", header=HEADER)
-    )
+    team.reach("frozen").approve(team.influence("sample/pop,influenced,a rule,,rules.yaml", header=HEADER))
     error = team.refused("arm_shaped", "plan", samples.plan_file(arm='files = ["rules.yaml"]'))
     assert "rules.yaml" in error["message"]
 
@@ -187,9 +179,7 @@ def test_a_plan_with_a_file_that_its_population_shaped_is_refused(team):
 def test_so_is_a_plan_with_a_folder_that_holds_such_a_file(team, shaped):
     write("rules/python/sql.yaml", "a rule")
     write("others/sql.yaml", "another rule")
-    team.reach("frozen").approve(
-        team.influence(f"sample/pop,influenced,a rule,,{shaped}", header=HEADER)
-    )
+    team.reach("frozen").approve(team.influence(f"sample/pop,influenced,a rule,,{shaped}", header=HEADER))
     error = team.refused("arm_shaped", "plan", samples.plan_file(arm='files = ["rules"]'))
     assert f"{digest_file_or_folder(Path(shaped))} in rules" in error["message"]
     team.refused("population_opened", "plan", samples.plan_file(arm='files = ["others"]'))
@@ -204,24 +194,18 @@ def test_a_folder_past_the_limit_is_refused(team, monkeypatch):
 
 @pytest.mark.parametrize("listed", ["rules/sql.yaml", "rules"])
 @pytest.mark.parametrize("repository", ["sample/pop", "sample/fork"])
-def test_no_later_date_saves_an_arm_whose_planned_file_the_population_shaped(
-    team, repository, listed, monkeypatch
-):
+def test_no_later_date_saves_an_arm_whose_planned_file_the_population_shaped(team, repository, listed, monkeypatch):
     shaped = digest_file_or_folder(write("rules/sql.yaml", "a rule"))
     arms = '[arms.b]\nversion = "1.0"\n[arms.any]\ncombine = "union"\nof = ["a", "b"]'
     with monkeypatch.context() as earlier:
         for module in ("heldout.ledger.log", "heldout.client.transaction"):
             earlier.setattr(f"{module}.format_current_utc_time", lambda: "2020-01-01T00:00:00Z")
-        team.reach("frozen").reviewed(
-            "plan", samples.plan_file(arm=f'files = ["{listed}"]\n{arms}')
-        )
+        team.reach("frozen").reviewed("plan", samples.plan_file(arm=f'files = ["{listed}"]\n{arms}'))
         for arm in "ab":
             team.ok("seal", "p", arm, samples.report())
         team.reviewed("admit", "p")
         team.ok("spend", "p")
-    team.approve(
-        team.influence(f"{repository},influenced,later,2021-01-01,sha256:{shaped}", header=HEADER)
-    )
+    team.approve(team.influence(f"{repository},influenced,later,2021-01-01,sha256:{shaped}", header=HEADER))
     if repository != "sample/pop":
         team.ok("authorize", "p", "--arm=a")
         team.approve(team.link("sample/pop", repository))
@@ -236,9 +220,7 @@ def test_no_later_date_saves_an_arm_whose_planned_file_the_population_shaped(
 def test_a_training_set_names_the_model_that_it_shaped(team):
     team.reviewed("freeze", "pop", records.table(), "--format=records")
     model = write("model.bin", "fitted")
-    team.reviewed(
-        "influence", records.table("training.csv", 3), "--format=records", f"--shaped={model}"
-    )
+    team.reviewed("influence", records.table("training.csv", 3), "--format=records", f"--shaped={model}")
     plan = records.plan()
     write(plan, plan.read_text().replace("[arms.new]", '[arms.new]\nfiles = ["model.bin"]'))
     team.refused("arm_shaped", "plan", plan)
@@ -246,8 +228,5 @@ def test_a_training_set_names_the_model_that_it_shaped(team):
 
 def test_a_shaped_file_that_is_not_there_is_named_with_its_row(team):
     write("i.csv", f"{HEADER}\nsample/x,influenced,a rule,,absent.yaml")
-    assert (
-        "i.csv, row 2: absent.yaml"
-        in team.refused("unusable_file", "influence", "i.csv")["message"]
-    )
+    assert "i.csv, row 2: absent.yaml" in team.refused("unusable_file", "influence", "i.csv")["message"]
     assert heldout.status(heldout.Ledger(team.ledger)).proposals == []

@@ -49,9 +49,7 @@ def rehearsal(stage):
     ids=["sound", "more hits than cases", "no gate", "no scope"],
 )
 def test_a_stage_passes_only_on_possible_figures_for_some_gate(team, plan, hits, changes, state):
-    basis = replace(
-        collect_stage_files_and_settings(read_plan_terms(plan), "a")["first"], **changes
-    )
+    basis = replace(collect_stage_files_and_settings(read_plan_terms(plan), "a")["first"], **changes)
     reached = (StageMetricCounts("sqli/python", "recall", hits, 40),)
     forge.forge(team, StageRehearsed("a", "first", basis, "0" * 64, reached))
     assert team.state("stage/a/first") == state

@@ -56,9 +56,7 @@ def test_an_advisory_with_a_longer_name_records_none(team, tmp_path):
 def test_a_longer_name_that_is_already_frozen_stays_readable(team, monkeypatch, new_client):
     name = LONGEST + "/b" * 100
     with monkeypatch.context() as before_the_limit:
-        before_the_limit.setattr(
-            "heldout.custody.reservations.repository_names.MAX_TEXT_FIELD_CHARS", 10_000
-        )
+        before_the_limit.setattr("heldout.custody.reservations.repository_names.MAX_TEXT_FIELD_CHARS", 10_000)
         proposal = team.reviewed("freeze", "pop", samples.case_table("cases.csv", name))["proposal"]
     new_client("later")
     team.ok("review", proposal, by="reviewer")

@@ -96,9 +96,7 @@ def test_a_proposal_goes_stale_when_a_head_that_it_names_moves(team):
     team.approve(first)
     assert team.ok("review", second["proposal"])["state"] == "stale"
     assert team.ok("status")["next"][-1]["command"] == f"heldout withdraw {second['proposal']}"
-    team.refused(
-        "proposal_stale", "approve", second["proposal"], "--conflicts=none", by="reviewer", code=3
-    )
+    team.refused("proposal_stale", "approve", second["proposal"], "--conflicts=none", by="reviewer", code=3)
 
 
 def test_a_proposal_names_the_heads_that_it_was_made_against(team):

@@ -31,9 +31,7 @@ def test_every_sealed_value_of_an_event_is_declared_and_named_as_an_artifact(tmp
         events += [event.action for event in events if isinstance(event, ProposalMade)]
         for event in events:
             held, topic = find_sealed_values(event), event.topic()
-            assert {sealed.artifact for sealed in held} <= set(event.list_referenced_artifacts()), (
-                topic
-            )
+            assert {sealed.artifact for sealed in held} <= set(event.list_referenced_artifacts()), topic
             if isinstance(event, ReviewedEvent) and held:
                 assert held == {sealed for _, sealed in event.list_event_sealed_parts(state)}, topic
                 checked.add(topic)

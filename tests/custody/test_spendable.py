@@ -18,9 +18,7 @@ def follow_status(team, keys=None, most=12):
     done = []
     for _ in range(most):
         step = team.ok("status")["next"][0]
-        words = (
-            step["command"].replace("FILE-OR-FOLDER", "a.sarif").replace("DIR", "clones").split()
-        )
+        words = step["command"].replace("FILE-OR-FOLDER", "a.sarif").replace("DIR", "clones").split()
         by = (step["who"] or ["custodian"])[0]
         team.ok(*words[1:], by=(keys or {}).get(by, by))
         done.append(words[1])
@@ -158,9 +156,7 @@ class SmallTeam(Team):
 
 
 @pytest.mark.parametrize("how", ["seal", "run"])
-def test_the_arm_is_sealed_or_run_again_once_the_only_custodians_key_is_lost(
-    tmp_path, sandbox, how
-):
+def test_the_arm_is_sealed_or_run_again_once_the_only_custodians_key_is_lost(tmp_path, sandbox, how):
     team = SmallTeam(tmp_path)
     if how == "run":
         arms.run(arms.planned(team), by="custodian")

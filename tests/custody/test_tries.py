@@ -86,14 +86,10 @@ class TestTries:
         team.ok("export", "second", "bundle.zip")
         assert ok("replay", "bundle.zip") == team.ok("score", "second")
         team.reviewed("evidence", "policy", write("policy.toml", "[criteria.read]\napprovals = 1"))
-        team.ok(
-            "evidence", "approve", "second", "read", "--reason=x", "--conflicts=none", by="reviewer"
-        )
+        team.ok("evidence", "approve", "second", "read", "--reason=x", "--conflicts=none", by="reviewer")
         texts = [team.cli(command, "second").out for command in ("score", "decide", "authorize")]
         for text in (" ".join(proposed["cautions"]), *texts):
-            assert (
-                "This build was measured before, in first, on first: NO-GO on sqli/python" in text
-            )
+            assert "This build was measured before, in first, on first: NO-GO on sqli/python" in text
             assert "the gate on recall went from 0.6 to 0.1" in text
             assert "the confidence is 0.99, since this is try 2" in text
 
@@ -177,9 +173,7 @@ class TestEvidence:
         promoted.refused("evidence_expired", "authorize", "p", code=1)
 
     def test_and_with_its_policy(self, promoted):
-        promoted.reviewed(
-            "evidence", "policy", write("policy.toml", "[criteria.new]\napprovals = 1")
-        )
+        promoted.reviewed("evidence", "policy", write("policy.toml", "[criteria.new]\napprovals = 1"))
         promoted.refused("not_promoted", "authorize", "p", code=1)
 
     def test_each_arm_and_scope_can_have_its_own(self, team):
@@ -220,12 +214,8 @@ class TestConstantAnswers:
         said = team.cli("plan", records.plan(gates=gates), "--json").json
         assert said.get("error", {}).get("reason") == ("constant_passes" if is_refused else None)
 
-    @pytest.mark.parametrize(
-        ("dropped", "answer"), [("recall", "nothing"), ("false", "everything")]
-    )
-    def test_so_are_those_that_a_detector_passes_by_flagging_all_or_none(
-        self, team, dropped, answer
-    ):
+    @pytest.mark.parametrize(("dropped", "answer"), [("recall", "nothing"), ("false", "everything")])
+    def test_so_are_those_that_a_detector_passes_by_flagging_all_or_none(self, team, dropped, answer):
         lines = samples.plan_file().read_text().splitlines()
         terms = write("p.toml", "\n".join(line for line in lines if not line.startswith(dropped)))
         error = team.reach("frozen").refused("constant_passes", "plan", terms, code=1)

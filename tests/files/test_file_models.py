@@ -70,9 +70,7 @@ def test_a_path_a_dict_and_a_model_give_the_same_terms():
     ],
 )
 def test_a_number_keeps_its_digits(bound, digits):
-    assert read_plan_terms(PLAN | {"gates": {"recall": {"at_least": bound}}}).gates == {
-        "recall": digits
-    }
+    assert read_plan_terms(PLAN | {"gates": {"recall": {"at_least": bound}}}).gates == {"recall": digits}
 
 
 @pytest.mark.parametrize(
@@ -126,10 +124,7 @@ def test_the_functions_on_plans_take_a_dict_or_a_model(team):
     with connect(team.reach("frozen")) as ledger:
         digest = heldout.check_plan(ledger, samples.plan_file()).digest
         assert heldout.check_plan(ledger, PLAN).digest == digest
-        assert (
-            heldout.plan(ledger, PlanFile(**PLAN)).action.terms.compute_plan_terms_digest()
-            == digest
-        )
+        assert heldout.plan(ledger, PlanFile(**PLAN)).action.terms.compute_plan_terms_digest() == digest
         with pytest.raises(heldout.BadInput, match=r"^the plan, arms\.a\.rules: "):
             heldout.check_plan(ledger, with_arm(rules={"B1": "sqll"}))
         with pytest.raises(heldout.HeldoutError, match="command"):
@@ -149,9 +144,7 @@ def test_a_contract_may_be_a_dict_or_a_model():
 
 
 def test_a_policy_and_a_request_may_be_dicts_or_models(team):
-    card = EvidenceSpec(
-        criterion="docs", name="card", path=write("card", "A."), sha256=sha256(b"A.").hexdigest()
-    )
+    card = EvidenceSpec(criterion="docs", name="card", path=write("card", "A."), sha256=sha256(b"A.").hexdigest())
     policy = PolicyFile(criteria={"docs": CriterionSpec(files=["card"])})
     with connect(records.spent(team)) as ledger:
         team.approve({"proposal": heldout.set_evidence_policy(ledger, policy).proposal})

@@ -115,9 +115,7 @@ def test_no_proof_holds_but_the_true_one(one, other, data):
     holds = merkle_proofs.is_inclusion_proof_valid(leaf, index, new, path, root)
     assert holds == ((index, path) == (old - 1, true))
     path = changed(true := merkle_proofs.build_consistency_proof(subtree, old, new))
-    assert merkle_proofs.is_consistency_proof_valid(old, subtree(0, old), new, root, path) == (
-        path == true
-    )
+    assert merkle_proofs.is_consistency_proof_valid(old, subtree(0, old), new, root, path) == (path == true)
 
 
 def test_a_changed_receipt_never_proves_what_the_ledger_does_not_hold(team):
@@ -181,13 +179,9 @@ def test_whatever_a_key_holder_signs_is_admitted_or_refused_and_leaves_no_trace(
         end = signed_notes.MerkleCheckpoint(
             chain.checkpoint.ledger or leaves[0].hex(), tree.size, tree.compute_merkle_root()
         )
-        note = signed_notes.sign_note(
-            end.format_checkpoint_text(), json.loads(bodies[0])["actor"], KEY
-        )
+        note = signed_notes.sign_note(end.format_checkpoint_text(), json.loads(bodies[0])["actor"], KEY)
         with suppress(Untrusted):
-            assert [
-                *map(encode, chain.verify_ledger_commit(Commit(bodies, note)).entries)
-            ] == bodies
+            assert [*map(encode, chain.verify_ledger_commit(Commit(bodies, note)).entries)] == bodies
 
     for commit in commits:
         chain.rulebook = replace(CUSTODY_EVENT_RULEBOOK, signer=lambda state, entry: KEY.public)

@@ -129,9 +129,7 @@ def test_json_at_any_depth_is_read_or_refused(reading):
 def test_a_clones_manifest_cannot_stall_the_search_for_its_licence():
     for name, text in [("setup.cfg", "[a]\na{}b"), ("pyproject.toml", "a{} = 1")]:
         with pytest.raises(BadValue):
-            read_declared_licences(
-                name, text.format((" " if name == "setup.cfg" else ".a") * 125_000)
-            )
+            read_declared_licences(name, text.format((" " if name == "setup.cfg" else ".a") * 125_000))
 
 
 def test_a_pin_that_is_too_long_for_a_file_name():

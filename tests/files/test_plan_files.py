@@ -144,9 +144,7 @@ def test_an_error_names_file_key_and_cause(team, old, new, key, cause):
     assert error["message"].count("p.toml") == 1
 
 
-@pytest.mark.parametrize(
-    ("new", "cause"), [("lines = ", "line 9"), ("lines = 1e9999999999999999999", "number")]
-)
+@pytest.mark.parametrize(("new", "cause"), [("lines = ", "line 9"), ("lines = 1e9999999999999999999", "number")])
 def test_broken_toml_is_refused(new, cause):
     plan = full("lines = 3", new)
     message = refused("bad_toml", "rehearse", plan, "cases.csv", "--arm", "a=a", code=2)["message"]

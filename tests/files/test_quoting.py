@@ -25,10 +25,7 @@ ARM = '[arms.t]\nversion = "1"\n'
 
 def texts(table):
     Path("set").write_bytes(table.encode())
-    return [
-        decode_json_object(row.content)["text"]
-        for row in read_labelled_records_file(Path("set")).rows
-    ]
+    return [decode_json_object(row.content)["text"] for row in read_labelled_records_file(Path("set")).rows]
 
 
 def refusal(table):

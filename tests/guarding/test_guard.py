@@ -156,9 +156,7 @@ def test_every_spelling_is_found_and_near_misses_are_not(guard):
         "population": None,
     }
     assert (result["files"], result["names"]) == (2, 3)
-    assert result["bytes"] == sum(
-        path.stat().st_size for path in Path("tree").glob("*.*[td]") if path.is_file()
-    )
+    assert result["bytes"] == sum(path.stat().st_size for path in Path("tree").glob("*.*[td]") if path.is_file())
 
 
 def test_paths_links_binary_and_wide_files_are_read(guard, tmp_path):
@@ -505,9 +503,7 @@ def test_an_exception_for_an_lfs_file_holds_for_the_index_too(team, in_lfs, guar
 def commit(team, monkeypatch):
     """Commits under the manual's commit-msg hook. `typed` is what an editor puts at the top."""
     team.ok("census", "--export", "tree/heldout-census.json")
-    [hook] = (
-        each for each in blocks("docs/guides/guard-a-repository.md", "bash") if "--message" in each
-    )
+    [hook] = (each for each in blocks("docs/guides/guard-a-repository.md", "bash") if "--message" in each)
     hook = hook.replace("exec heldout", f"exec {sys.executable} -m heldout")
     write("tree/.git/hooks/commit-msg", hook).chmod(0o755)
     editor = write("editor", '#!/bin/sh\nprintf "%s\\n%s\\n" "$TYPED" "$(cat "$1")" > "$1"\n')

@@ -76,9 +76,7 @@ def test_each_signature_is_checked_once(team, checking, is_all_here):
 
 def test_a_signature_that_is_checked_ahead_is_still_checked(team, checking):
     *_, other, changed, _ = grow(team, 80)
-    [(theirs,), (own,)] = forge.sql(
-        team, "SELECT note FROM commits WHERE size IN (?, ?)", other, changed
-    )
+    [(theirs,), (own,)] = forge.sql(team, "SELECT note FROM commits WHERE size IN (?, ?)", other, changed)
     forge.sql(team, "UPDATE commits SET note = ? WHERE size = ?", own[:-93] + theirs[-93:], changed)
     assert team.refused("bad_signature", "verify", code=1)["position"] == changed
 

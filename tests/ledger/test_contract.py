@@ -36,17 +36,12 @@ def validator(name):
 
 def test_the_schemas_and_the_samples_projections_have_not_drifted(sample):
     folders = ROOT / "ledger" / "schemas", ROOT / "projections"
-    kept = {
-        p.relative_to(ROOT).as_posix(): p.read_bytes() for f in folders for p in f.rglob("*.json")
-    }
+    kept = {p.relative_to(ROOT).as_posix(): p.read_bytes() for f in folders for p in f.rglob("*.json")}
     assert generated(sample) == kept, "If this is meant, run `python tests/write_contract.py`."
 
 
 def test_format_version_1_is_frozen():
-    assert (
-        digest_file_or_folder(SAMPLE)
-        == "7fd508c2868130dd3bd12c46b105c969d9e12360a7b75515f0bf37afb8daa8aa"
-    )
+    assert digest_file_or_folder(SAMPLE) == "7fd508c2868130dd3bd12c46b105c969d9e12360a7b75515f0bf37afb8daa8aa"
 
 
 def test_the_sample_verifies_and_so_does_all_that_was_exported_from_it(sample):
@@ -63,17 +58,13 @@ def test_the_sample_verifies_and_so_does_all_that_was_exported_from_it(sample):
 def test_a_new_sample_would_use_every_event_type(tmp_path, sandbox):
     write_sample_ledger(sample := tmp_path / "new")
     ok("verify", "--ledger", sample)
-    assert {
-        event["type"] for event in ok("log", "--ledger", sample)["events"]
-    } == TOPICS - OF_UPGRADES
+    assert {event["type"] for event in ok("log", "--ledger", sample)["events"]} == TOPICS - OF_UPGRADES
 
 
 def test_the_sample_authorizes_again_once_its_copy_is_claimed(sample):
     for name in ("custodian-2", "reviewer"):
         write_key(name)
-    custodian, reviewer = (
-        ("--ledger", sample, "--key", key) for key in ("custodian-2", "reviewer")
-    )
+    custodian, reviewer = (("--ledger", sample, "--key", key) for key in ("custodian-2", "reviewer"))
     refused("home_unbound", "authorize", "main-1.0", *custodian)
     proposal = ok("store", "claim", "--reason=a test", *custodian)["proposal"]
     ok("approve", proposal, "--conflicts=none", *reviewer)

@@ -86,9 +86,7 @@ def test_a_writer_that_loses_a_race_decides_again(team):
         attempts.append(writing.view.checkpoint.size)
         if len(attempts) == 1:
             with heldout.Ledger(team.ledger, team.key("both")) as rival:
-                get_connection(rival).commit_ledger_events(
-                    lambda _: [heldout.PopulationOpened("pop", 9, "first")]
-                )
+                get_connection(rival).commit_ledger_events(lambda _: [heldout.PopulationOpened("pop", 9, "first")])
         return [heldout.PopulationOpened("pop", 9, "second")]
 
     with heldout.Ledger(team.ledger, team.key("custodian")) as ledger:
@@ -102,9 +100,7 @@ def test_an_event_that_could_not_be_read_back_is_never_written(team):
     team.reach("frozen")
     with heldout.Ledger(team.ledger, team.key("custodian")) as ledger:
         with pytest.raises(heldout.BadInput, match="cannot be recorded"):
-            get_connection(ledger).commit_ledger_events(
-                lambda _: [heldout.PopulationOpened("pop", 9, "")]
-            )
+            get_connection(ledger).commit_ledger_events(lambda _: [heldout.PopulationOpened("pop", 9, "")])
         assert heldout.head(ledger, "population/pop").state == "available"
 
 

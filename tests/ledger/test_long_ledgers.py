@@ -17,6 +17,7 @@ from support.team import Team
 from support.traffic import chatter, grow
 
 
+@pytest.mark.exhaustive
 def test_state_that_left_memory_gives_the_same_answers(new_client, monkeypatch):
     def answers(at=None):
         with heldout.Ledger("ledger") as ledger:
@@ -68,9 +69,7 @@ def test_an_open_ledger_sees_each_commit_of_another_client(team, new_client):
 
 @pytest.mark.parametrize("kind", ["postgresql", "s3"])
 @pytest.mark.parametrize("harm", ["deleted", "replaced"])
-def test_a_writer_in_a_streak_stores_nothing_past_a_lost_tail(
-    tmp_path, place, kind, harm, monkeypatch
-):
+def test_a_writer_in_a_streak_stores_nothing_past_a_lost_tail(tmp_path, place, kind, harm, monkeypatch):
     # With this clock, no time passes between one commit and the next.
     monkeypatch.setattr("heldout.ledger.pacing.time", SimpleNamespace(monotonic=lambda: 1.0))
     team = Team(tmp_path, where := place(kind))
@@ -85,6 +84,7 @@ def test_a_writer_in_a_streak_stores_nothing_past_a_lost_tail(
         assert list_stored() == before
 
 
+@pytest.mark.exhaustive
 def test_the_benchmark_runs_every_row(server):
     server("TEST_POSTGRESQL_URL"), server("TEST_S3_ENDPOINT")
     script = Path(__file__).parents[2] / "benchmarks" / "ledger.py"

@@ -35,10 +35,10 @@ class SampleEvent(Event, frozen=True):
     def stream(self):
         return self.originator
 
-    def permit(self, step):
+    def require_actor_permission(self, step):
         pass
 
-    def apply(self, step):
+    def apply_event_to_state(self, step):
         step.state.put(HOME_STORES_TABLE, "now", self.home)
         step.state.put(GENESIS_AND_RECOVERY_DIGESTS_TABLE, "all", ())
         return "open"
@@ -96,9 +96,7 @@ class SigningRecorder(ReadOnlyEventsourcingRecorder):
             replace(
                 row,
                 state=decode(row.state).event.payload,
-                originator_version=row.originator_version
-                + self.first_versions[row.originator_id]
-                - 1,
+                originator_version=row.originator_version + self.first_versions[row.originator_id] - 1,
             )
             for row in none_if_no_ledger(lambda: select(*arguments, **options)) or []
         ]

@@ -35,12 +35,9 @@ def raw_files(team, sealed, subject, lines):
 
 def test_a_reason_loses_each_secret_whole_and_keeps_the_rest(team):
     key = team.key("runner").read_text()
-    proposed = team.influence(
-        f"sample/x,influenced,é found with {TOKEN} in 3f786850e387550fdab836ed7e6dc881de23001b"
-    )
+    proposed = team.influence(f"sample/x,influenced,é found with {TOKEN} in 3f786850e387550fdab836ed7e6dc881de23001b")
     assert (
-        proposed["dispositions"][0]["reason"]
-        == "é found with [redacted] in 3f786850e387550fdab836ed7e6dc881de23001b"
+        proposed["dispositions"][0]["reason"] == "é found with [redacted] in 3f786850e387550fdab836ed7e6dc881de23001b"
     )
     team.ok(
         "reject",
@@ -60,9 +57,7 @@ def test_a_reason_loses_each_secret_whole_and_keeps_the_rest(team):
 def test_a_raw_report_is_sealed_without_its_secrets(team):
     leaking = samples.result("secret/v0.py") | {"message": {"text": f"Hard-coded\n{TOKEN}"}}
     team.reach("planned").ok("seal", "p", "a", samples.sarif("a.sarif", [leaking]))
-    raw = raw_files(
-        team, forge.view(team).state.get_existing(OBSERVATIONS_TABLE, "p/a").raw, "raw/p/a", 1
-    )
+    raw = raw_files(team, forge.view(team).state.get_existing(OBSERVATIONS_TABLE, "p/a").raw, "raw/p/a", 1)
     assert "Hard-coded\\n[redacted]" in raw and BODY not in raw
 
 
@@ -75,9 +70,7 @@ def test_so_is_what_a_blind_arm_prints(team, monkeypatch):
         count=1,
     )
     assert arms.run(team).code == 0
-    raw = raw_files(
-        team, list_blind_run_results(forge.view(team).state, "p/a")[0].sealed, "result/p/a", 2
-    )
+    raw = raw_files(team, list_blind_run_results(forge.view(team).state, "p/a")[0].sealed, "result/p/a", 2)
     assert "using [redacted]" in raw and BODY not in raw
 
 
@@ -92,9 +85,7 @@ def test_a_plan_with_a_secret_is_refused_without_repeating_it(team):
 
 
 def test_a_replay_never_redacts(team):
-    predecessor = (
-        forge.view(team.reach("frozen")).state.get_existing(POPULATIONS, "pop").predecessor
-    )
+    predecessor = forge.view(team.reach("frozen")).state.get_existing(POPULATIONS, "pop").last_lifecycle_event_position
     forge.forge(team, PopulationOpened("pop", predecessor, TOKEN))
     team.ok("verify")
     assert team.ok("log")["events"][-1]["event"]["reason"] == TOKEN

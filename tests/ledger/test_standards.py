@@ -40,8 +40,7 @@ def test_published_merkle_roots(vectors):
     published = vectors("rfc6962_merkle")
     leaves = [merkle.hash_merkle_leaf(bytes.fromhex(leaf)) for leaf in published["leaves_hex"]]
     roots = [
-        merkle.EMPTY_MERKLE_TREE.with_leaves_appended(leaves[:size]).compute_merkle_root().hex()
-        for size in range(9)
+        merkle.EMPTY_MERKLE_TREE.with_leaves_appended(leaves[:size]).compute_merkle_root().hex() for size in range(9)
     ]
     assert roots == published["roots_by_size"]
 
@@ -68,9 +67,7 @@ def test_published_signed_notes(vectors):
 @given(
     st.recursive(
         st.none() | st.booleans() | st.integers(1 - 2**53, 2**53 - 1) | st.text(),
-        lambda inner: (
-            st.lists(inner) | st.dictionaries(st.text(st.characters(codec="ascii")), inner)
-        ),
+        lambda inner: st.lists(inner) | st.dictionaries(st.text(st.characters(codec="ascii")), inner),
         max_leaves=12,
     )
 )
@@ -86,14 +83,10 @@ def test_published_rfc_8785_cases_within_the_subset_and_refusals_outside_it(vect
     assert encode(json.loads(values["input"])["string"]).hex() in values["expected_hex"]
 
     event = heldout.PolicySet({"KEY": 7}, False, "TEXT")
-    body = encode(Entry(1, "policy", 1, "a", "2027-01-01T00:00:00Z", True, event)).replace(
-        b"KEY", b"key"
-    )
+    body = encode(Entry(1, "policy", 1, "a", "2027-01-01T00:00:00Z", True, event)).replace(b"KEY", b"key")
     assert CUSTODY_EVENT_RULEBOOK.decode(body).event.approvals == {"key": 7}
     numbers = [row["orjson"] for row in vectors("rfc8785")["orjson_comparison"][:13]]
-    keys = [
-        key for name in ("french.json", "weird.json") for key in json.loads(cases[name]["input"])
-    ]
+    keys = [key for name in ("french.json", "weird.json") for key in json.loads(cases[name]["input"])]
     outside = [
         *((b'"version":1', b'"version":' + n.encode()) for n in numbers if n != str(2**53 - 1)),
         *((b'"key"', encode(key)) for key in keys if not key.isascii()),
@@ -109,8 +102,7 @@ def test_a_note_may_have_other_signatures_but_no_bad_one_and_no_control_characte
     text = b"two\n\nparagraphs\n"
     note = signed_notes.sign_note(text, "us", ours)
     others = b"".join(
-        signed_notes.sign_note(text, name, theirs)[len(text) + 1 :]
-        for name in ["us", *"abcdefghijklmnop"]
+        signed_notes.sign_note(text, name, theirs)[len(text) + 1 :] for name in ["us", *"abcdefghijklmnop"]
     )
     assert signed_notes.verify_signed_note(note + others, "us", ours.public) == text
     bad = signed_notes.sign_note(b"other\n", "us", ours).partition(b"\n\n")[2]
@@ -126,16 +118,12 @@ def test_a_note_may_have_other_signatures_but_no_bad_one_and_no_control_characte
 def test_published_proofs_and_refusals(vectors):
     published, hashes = vectors("rfc6962_merkle"), lambda case: [*map(bytes.fromhex, case["proof"])]
     for case in published["inclusion"]:
-        leaf, root = bytes.fromhex(case["hash_merkle_leaf"]), bytes.fromhex(case["root"])
-        holds = merkle_proofs.is_inclusion_proof_valid(
-            leaf, case["leaf_index"], case["tree_size"], hashes(case), root
-        )
+        leaf, root = bytes.fromhex(case["leaf_hash"]), bytes.fromhex(case["root"])
+        holds = merkle_proofs.is_inclusion_proof_valid(leaf, case["leaf_index"], case["tree_size"], hashes(case), root)
         assert holds != case["want_error"], case["case"]
     for case in published["consistency"]:
         old, new = bytes.fromhex(case["root1"]), bytes.fromhex(case["root2"])
-        holds = merkle_proofs.is_consistency_proof_valid(
-            case["size1"], old, case["size2"], new, hashes(case)
-        )
+        holds = merkle_proofs.is_consistency_proof_valid(case["size1"], old, case["size2"], new, hashes(case))
         assert holds != case["want_error"], case["case"]
 
 
@@ -150,13 +138,9 @@ def test_every_proof_up_to_40_leaves_holds_and_fails_with_any_hash_changed():
     for size in range(1, 41):
         root = subtree(0, size)
         for n in range(size):
-            included = partial(
-                merkle_proofs.is_inclusion_proof_valid, subtree(n, n + 1), n, size, root=root
-            )
+            included = partial(merkle_proofs.is_inclusion_proof_valid, subtree(n, n + 1), n, size, root=root)
             assert only(merkle_proofs.build_inclusion_proof(subtree, n, size), included)
-            extended = partial(
-                merkle_proofs.is_consistency_proof_valid, n + 1, subtree(0, n + 1), size, root
-            )
+            extended = partial(merkle_proofs.is_consistency_proof_valid, n + 1, subtree(0, n + 1), size, root)
             assert only(merkle_proofs.build_consistency_proof(subtree, n + 1, size), extended)
 
 

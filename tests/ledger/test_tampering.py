@@ -36,12 +36,8 @@ def members(team):
         return {name: archive.read(name) for name in archive.namelist()}
 
 
-@pytest.mark.parametrize(
-    ("table", "key", "column"), [("events", "position", "body"), ("commits", "size", "note")]
-)
-def test_a_changed_byte_in_any_event_or_signature_fails_verify_which_names_it(
-    team, table, key, column
-):
+@pytest.mark.parametrize(("table", "key", "column"), [("events", "position", "body"), ("commits", "size", "note")])
+def test_a_changed_byte_in_any_event_or_signature_fails_verify_which_names_it(team, table, key, column):
     team.reach("spent")
     update = f"UPDATE {table} SET {column} = ? WHERE {key} = ?"
     rows = forge.sql(team, f"SELECT {key}, {column} FROM {table}")
@@ -132,9 +128,7 @@ def test_an_idempotency_key_is_used_once(team):
     team.reach("frozen").reach("frozen", "other")
     request = IdempotencyKeyAndFingerprint("0" * 64, "1" * 64)
     forge.forge(team, OPENED, request=request)
-    forge.breaks(
-        "request_repeated", team, heldout.PopulationOpened("other", 12, "x"), request=request
-    )
+    forge.breaks("request_repeated", team, heldout.PopulationOpened("other", 12, "x"), request=request)
 
 
 def test_a_recorded_result_is_computed_again(team):

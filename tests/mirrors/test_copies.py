@@ -51,6 +51,7 @@ class TestOnEveryStore:
         at(housed, copy.url).refused("mirror", "spend", "p", code=1)
         assert housed.state() == "available"
 
+    @pytest.mark.exhaustive(keep="folder|postgresql")
     def test_a_fresh_client_cannot_spend_a_restored_backup(self, housed, anywhere, new_client):
         housed.reach("admitted")
         backup = anywhere.back_up()
@@ -89,9 +90,7 @@ class TestOnEveryStore:
             assert "the laptop died" in text
 
     @pytest.mark.exhaustive(keep="folder")
-    def test_a_recovery_at_a_copy_never_says_that_nothing_was_lost(
-        self, housed, anywhere, new_client
-    ):
+    def test_a_recovery_at_a_copy_never_says_that_nothing_was_lost(self, housed, anywhere, new_client):
         housed.reach("admitted")
         older = anywhere.plain_copy()
         housed.influence("sample/other,influenced,a prompt")
@@ -150,9 +149,7 @@ class TestClaims:
         team.refused("already_home", *CLAIM, code=1)
 
     def test_the_reviewer_must_have_seen_the_old_home(self, team, new_client):
-        proposed = lose_home(team, shutil.copytree(team.reach("admitted").ledger, "copy")).ok(
-            *CLAIM
-        )
+        proposed = lose_home(team, shutil.copytree(team.reach("admitted").ledger, "copy")).ok(*CLAIM)
         new_client("fresh")
         team.refused("home_never_seen", *approval(proposed), by="reviewer")
 
@@ -168,9 +165,7 @@ class TestClaims:
         team.refused("mirror", "spend", "p")
 
     def test_a_copy_of_a_claimed_copy_is_not_approved(self, team):
-        proposed = lose_home(team, shutil.copytree(team.reach("admitted").ledger, "copy")).ok(
-            *CLAIM
-        )
+        proposed = lose_home(team, shutil.copytree(team.reach("admitted").ledger, "copy")).ok(*CLAIM)
         at(team, shutil.copytree("copy", "another"))
         team.refused("claimed_elsewhere", *approval(proposed), by="reviewer")
 

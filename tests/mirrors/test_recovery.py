@@ -62,9 +62,7 @@ def test_without_the_lost_commits_recovery_assumes_the_worst(team, elsewhere):
     team.ok("spend", "p")
     team.reviewed("population", "retire", "old", "--reason=a bad label")
     team.reach("frozen", "later")
-    team.approve(
-        team.influence("sample/used,influenced,a prompt", "sample/listed,enumerated_only,x")
-    )
+    team.approve(team.influence("sample/used,influenced,a prompt", "sample/listed,enumerated_only,x"))
     damage(team, cut + 1)
     with elsewhere():
         team.refused("role_missing", *RECOVER, by="reviewer")

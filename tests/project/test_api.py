@@ -290,9 +290,7 @@ def test_a_score_has_a_short_repr_a_table_and_rows(ledger):
     score = spend_detector(ledger)
     title, verdict, caution = repr(score).splitlines()
     assert title == "<Score of plan p"
-    assert verdict == (
-        "  a, sqli/python: NO-GO (1 of 2 gates failed; recall 20/40, false_alarm_rate 1/40)"
-    )
+    assert verdict == ("  a, sqli/python: NO-GO (1 of 2 gates failed; recall 20/40, false_alarm_rate 1/40)")
     assert score.bars[0].message in caution
     assert {"recall", "NO-GO", "0.5"} <= {*Cells(score._repr_html_()).texts}
     rate = score.arms["a"].scopes["sqli/python"].metrics["recall"]

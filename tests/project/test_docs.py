@@ -145,9 +145,7 @@ def test_roles_and_keys(page):
 @follows("guides/record-influence", "guides/correct-or-split-a-test-set")
 def test_reservations(page):
     take(page, 1)
-    Repository(Path("clones/acme/gadget")).git(
-        "remote", "add", "origin", "https://github.com/acme/gadget"
-    )
+    Repository(Path("clones/acme/gadget")).git("remote", "add", "origin", "https://github.com/acme/gadget")
     reply = {"full_name": "acme/gadget", "html_url": "https://github.com/acme/gadget", "fork": True}
     reply["parent"] = {
         "full_name": "oldcorp/gadget",
@@ -298,6 +296,7 @@ def test_running(page, sandbox, monkeypatch):
     page.rest()
 
 
+@pytest.mark.exhaustive
 def test_the_manuals_ruff_and_semgrep_arms_pass_their_check(sandbox, server, monkeypatch):
     semgrep = Path(server("TEST_SEMGREP"))
     folders = Path(sys.executable).parent, semgrep.parent, os.environ["PATH"]
@@ -311,9 +310,7 @@ def test_the_manuals_ruff_and_semgrep_arms_pass_their_check(sandbox, server, mon
     assert tried["passed"] and tried["arms"]["ruff"]["findings"][0]["cwes"] == [89]
 
 
-@follows(
-    "guides/back-up-or-move-a-ledger", "guides/keep-the-ledger-on-s3", "reference/command-line"
-)
+@follows("guides/back-up-or-move-a-ledger", "guides/keep-the-ledger-on-s3", "reference/command-line")
 def test_stores(page, place, monkeypatch):
     take(page, 2)
     page.words |= {"/backups/ledger": "mirror", "plan/bandit-1.8": "plan/sample-1.0", "3600": "0"}

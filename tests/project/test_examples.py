@@ -28,9 +28,7 @@ def test_the_walkthrough_ends_with_a_funnel_an_indeterminate_case_and_a_promoted
     assert arm["blind"] and scope["decision"] == "GO"
     assert scope["funnel"]["indeterminate"] == {"unresolved_call": 1}
     assert {
-        row["case"]: row.get("rung") or row.get("indeterminate")
-        for row in arm["cases"]
-        if row["outcome"] != "TN"
+        row["case"]: row.get("rung") or row.get("indeterminate") for row in arm["cases"] if row["outcome"] != "TN"
     } == {
         "provable": "execution_confirmed",
         "cannot-run": "model_entailed",
@@ -38,9 +36,7 @@ def test_the_walkthrough_ends_with_a_funnel_an_indeterminate_case_and_a_promoted
     }
     ok("report", "taint-1.0", "--output=report.html", "--ledger=walk/.heldout")
     page = Path("report.html").read_text()
-    assert all(
-        words in page for words in ("First at zero", "unresolved_call 1", "<td>execution_confirmed")
-    )
+    assert all(words in page for words in ("First at zero", "unresolved_call 1", "<td>execution_confirmed"))
 
 
 def detected(code, *options):
@@ -84,20 +80,12 @@ def test_the_detector_reaches_every_decision_of_its_contract():
     ]
 
 
-@pytest.mark.parametrize(
-    ("reply", "decision"), [("No.", "flows"), ("yes", "sanitized"), ("Well", "unjudged_guard")]
-)
+@pytest.mark.parametrize(("reply", "decision"), [("No.", "flows"), ("yes", "sanitized"), ("Well", "unjudged_guard")])
 def test_the_detector_asks_its_residual_question_as_the_plan_declares(reply, decision):
     """The stand-in for a language model gives one reply to everything."""
-    parts = dict.fromkeys(analysis.MODEL, "a stand-in") | {
-        "configuration": json.dumps(["echo", reply])
-    }
-    declared = "".join(
-        f'{name} = "{write(f"ask/{name}", content)}"\n' for name, content in parts.items()
-    )
-    plan = analysis.plan(
-        f"{analysis.ENGINE}[arms.a.language_models.m]\n{declared}", analysis.REPLIES
-    )
+    parts = dict.fromkeys(analysis.MODEL, "a stand-in") | {"configuration": json.dumps(["echo", reply])}
+    declared = "".join(f'{name} = "{write(f"ask/{name}", content)}"\n' for name, content in parts.items())
+    plan = analysis.plan(f"{analysis.ENGINE}[arms.a.language_models.m]\n{declared}", analysis.REPLIES)
     file = detected(HANDLERS, "--ask=ask")
     assert decisions(file)[5] == decision and digest(b"a stand-in") in file.read_text()
     rungs = [row["rung"] for row in ok("findings", file, "--plan", plan)["findings"]]
@@ -125,19 +113,13 @@ def test_semgrep_arbitrates_bandit(team, sandbox, server):
     [commit] = Repository(Path("clones/sample/app")).commits(
         [{f"{name}.py": f"{top}{code}\n" for (_, name, _), code in FILES.items()}]
     )
-    rows = [
-        f"{name},{label},sample/app,{commit},{name}.py,3,{cwe},python" for label, name, cwe in FILES
-    ]
+    rows = [f"{name},{label},sample/app,{commit},{name}.py,3,{cwe},python" for label, name, cwe in FILES]
     team.reviewed(
         "freeze",
         "sample",
-        write(
-            "cases.csv", "\n".join(["id,label,repository,commit,path,line,cwe,ecosystem", *rows])
-        ),
+        write("cases.csv", "\n".join(["id,label,repository,commit,path,line,cwe,ecosystem", *rows])),
     )
-    installed = subprocess.check_output(
-        [semgrep, "--version", "--disable-version-check"], text=True
-    ).strip()
+    installed = subprocess.check_output([semgrep, "--version", "--disable-version-check"], text=True).strip()
     versions, plan = iter([version("bandit"), installed]), Path("plan.toml").read_text()
     plan = re.sub('(?m)^version = ".*"', lambda _: f'version = "{next(versions)}"', plan)
     for name, program in (

@@ -65,11 +65,7 @@ def test_the_demo_and_its_report_run(installed, source):
 
 def test_a_missing_extra_says_how_to_add_it(installed, team, sandbox):
     fixes.curated(team, [fixes.repository("sample/one")])
-    plan = (
-        samples.plan_file(recall="0", arm='command = ["true", "{input}"]')
-        .read_text()
-        .replace("0.4", "1")
-    )
+    plan = samples.plan_file(recall="0", arm='command = ["true", "{input}"]').read_text().replace("0.4", "1")
     team.reviewed("plan", samples.write("p.toml", plan))
     commands = {
         "postgresql": ("status", "--ledger=postgresql://me@127.0.0.1:9/ledger"),

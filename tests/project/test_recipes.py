@@ -71,7 +71,7 @@ def approve(proposed):
 def measure(plan, outputs):
     approve(heldout.plan(custodian, plan))
     for arm, output in outputs.items():
-        heldout.encrypt_and_stage_content(custodian, "p", arm, output)
+        heldout.seal(custodian, "p", arm, output)
     approve(heldout.admit(custodian, "p"))
     heldout.spend(custodian, "p")
     print(heldout.to_json(heldout.score(custodian, "p")).decode())
@@ -155,7 +155,7 @@ approve(heldout.grant(custodian, holder, reason="new"))
 
 def can_read():
     newcomer = heldout.Ledger("ledger", "newcomer")._connection
-    return newcomer.begin_ledger_transaction(newcomer.view()).can_open(proposed.action.note, part)
+    return newcomer.begin_ledger_transaction(newcomer.view()).(proposed.action.note, part)
 
 
 before = can_read()
@@ -167,9 +167,7 @@ print(heldout.to_json([proposed.cautions, before, can_read()]).decode())
 
 def test_a_third_kind_of_population_needs_only_its_record_and_its_package(team, source):
     kinds = "custody/populations/kinds.py"
-    source.replace(
-        kinds, "\nKind = DetectionPopulationKind | ClassificationPopulationKind\n", THIRD_KIND
-    )
+    source.replace(kinds, "\nKind = DetectionPopulationKind | ClassificationPopulationKind\n", THIRD_KIND)
     source.replace(kinds, '"realvuln", "records"]', '"realvuln", "records", "quiz"]')
     for part, text in ("rules", QUIZ_RULES), ("scoring", QUIZ_SCORING), ("intake", QUIZ_INTAKE):
         source.add(f"kinds/quiz/quiz_{part}.py", text)

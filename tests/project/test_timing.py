@@ -32,6 +32,7 @@ def few_processes(monkeypatch):
         monkeypatch.setenv(name, "")
 
 
+@pytest.mark.exhaustive(keep="records")
 @pytest.mark.parametrize(
     ("script", "size", "last"),
     [

@@ -129,9 +129,7 @@ def test_the_overfitting_gap_stands_beside_its_figure(team):
     rehearsed = cli("rehearse", records.plan(), development, "--format=records", arm, "--json")
     samples.write("rehearsal.json", rehearsed.out)
     page = written(records.spent(team, new=range(10), arm='development = "rehearsal.json"'), "p")
-    assert "190/200 · 20 groups worth 200 independent cases overfitting gap +5.0 points" in section(
-        page, "results"
-    )
+    assert "190/200 · 20 groups worth 200 independent cases overfitting gap +5.0 points" in section(page, "results")
 
 
 def test_many_classes_are_listed_where_a_matrix_would_not_fit(team):

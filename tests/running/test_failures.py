@@ -114,12 +114,10 @@ def test_an_amendment_must_leave_a_plan_that_makes_sense(team):
     with heldout.Ledger(team.ledger, team.key("custodian")) as ledger:
         terms = heldout.log(ledger, type="plan.registered")[0].event.terms
         action = heldout.PlanAmended(
-            "p", terms.digest(), replace(terms, tolerated_failures="1"), "x"
+            "p", terms.compute_plan_terms_digest(), replace(terms, tolerated_failures="1"), "x"
         )
         with pytest.raises(heldout.Refused, match="tolerated failure would hide"):
-            get_connection(ledger).commit_ledger_events(
-                lambda writing: [writing.make_proposal_event(action)]
-            )
+            get_connection(ledger).commit_ledger_events(lambda writing: [writing.make_proposal_event(action)])
 
 
 def test_whoever_has_had_the_inputs_cannot_change_the_launch(team):
@@ -160,13 +158,9 @@ def test_no_amendment_comes_under_a_run_and_no_first_failure_passes_for_a_second
             leasing = heldout.log(ledger, type="run.leased")[-1]
             lease = leasing.event.lease
             lease = replace(lease, sequence=lease.sequence + 1, predecessor=leasing.position)
-            first = SealedArmResultForInput(
-                "0" * 24, "exit_code", "0" * 64, last.results[0].sealed, True
-            )
+            first = SealedArmResultForInput("0" * 24, "exit_code", "0" * 64, last.results[0].sealed, True)
             with pytest.raises(heldout.Refused, match="had not failed"):
-                get_connection(ledger).commit_ledger_events(
-                    lambda _: [replace(last, lease=lease, results=(first,))]
-                )
+                get_connection(ledger).commit_ledger_events(lambda _: [replace(last, lease=lease, results=(first,))])
 
 
 def test_an_arm_that_fails_everywhere_reaches_its_amendment_at_the_second_run(team):

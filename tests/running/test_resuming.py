@@ -75,10 +75,7 @@ def cluster(tmp_path):
         launch("distributed.cli.dask_scheduler", f"--host={address}", *local)
         options = "--host=127.0.0.1", "--nthreads=1", "--no-nanny", "--no-dashboard"
         workers = [
-            launch(
-                "distributed.cli.dask_worker", address, *options, "--dashboard-address=127.0.0.1:0"
-            )
-            for _ in "12"
+            launch("distributed.cli.dask_worker", address, *options, "--dashboard-address=127.0.0.1:0") for _ in "12"
         ]
         until(lambda: Path(log.name).read_text().count("Registered to") == 2)
         yield address, workers
@@ -86,17 +83,13 @@ def cluster(tmp_path):
 
 
 def sealed_so_far(team):
-    return sum(
-        len(e["event"].get("results", ())) for e in team.ok("log", "--type=run.renewed")["events"]
-    )
+    return sum(len(e["event"].get("results", ())) for e in team.ok("log", "--type=run.renewed")["events"])
 
 
 def half_way(team, gate, *options):
     """Four inputs are sealed, and two are being run."""
     planned(team, gate.arm, count=5)
-    runner = start(
-        "run", "p", "--clones=clones", "--json", *(options or ["--jobs=2"]), *team.options("runner")
-    )
+    runner = start("run", "p", "--clones=clones", "--json", *(options or ["--jobs=2"]), *team.options("runner"))
     until(lambda: len(gate.starts) == 6 and sealed_so_far(team) == 4)
     return runner
 
@@ -124,6 +117,7 @@ def test_a_runner_that_is_killed_half_way_repeats_and_loses_nothing(team, gate, 
     assert_nothing_repeated_or_lost(team, gate)
 
 
+@pytest.mark.exhaustive
 def test_a_runner_that_was_suspended_times_nothing_out(team, gate):
     gate.arm += "seconds = 6"
     runner = half_way(team, gate)
@@ -140,10 +134,7 @@ def test_two_resumers_get_one_winner(team, gate):
     runner = half_way(team, gate)
     runner.kill()
     finish(runner)
-    both = [
-        start("run", "p", "--clones=clones", "--json", *team.options(by))
-        for by in ("runner", "both")
-    ]
+    both = [start("run", "p", "--clones=clones", "--json", *team.options(by)) for by in ("runner", "both")]
     until(lambda: any(each.poll() is not None for each in both))
     gate.open()
     assert sorted(finish(each).code for each in both) == [0, 3]
@@ -179,9 +170,7 @@ def test_what_a_worker_cannot_run_is_refused_before_the_plan_is_fixed(team, sand
 
 
 @pytest.mark.exhaustive
-def test_real_bandit_gives_one_score_locally_and_on_two_workers(
-    tmp_path, sandbox, cluster, new_client
-):
+def test_real_bandit_gives_one_score_locally_and_on_two_workers(tmp_path, sandbox, cluster, new_client):
     """With TEST_ALL=1, on 40 fixes and 800 ordinary changes."""
     count = pick_size(1, 40)
     table = fixes.table([fixes.repository(f"sample/{n}", 20) for n in range(count)])

@@ -130,12 +130,8 @@ def test_an_arm_that_misbehaves_ends_as_it_should_and_leaks_nothing(
     assert (ran.code, team.state("run/p/a")) == (int(outcome != "completed"), outcome)
     assert (left_running(marker), list(scratch_folders.ensure_scratch_root().iterdir())) == ([], [])
     shown = ran.out + ran.err + "".join(capfd.readouterr())
-    kept = b"".join(
-        [*team.files().values(), (tmp_path / "state/heldout/client.sqlite3").read_bytes()]
-    )
-    assert not any(
-        word in shown or word.encode() in kept for word in ("secret defect", "secret sound")
-    )
+    kept = b"".join([*team.files().values(), (tmp_path / "state/heldout/client.sqlite3").read_bytes()])
+    assert not any(word in shown or word.encode() in kept for word in ("secret defect", "secret sound"))
     assert not samples.tells(shown)
     if outcome != "completed":
         team.refused("run_not_completed", "admit", "p", code=1)
@@ -197,9 +193,7 @@ def test_weaker_isolation_is_a_line_that_the_reviewer_is_shown(team, isolation):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         code = f"import socket\nsocket.create_connection({listener.getsockname()})\ndetect()"
         team.reviewed("freeze", "pop", arms.cases())
-        proposed = team.reviewed(
-            "plan", arms.plan(arm(code, settings=f'isolation = "{isolation}"'))
-        )
+        proposed = team.reviewed("plan", arms.plan(arm(code, settings=f'isolation = "{isolation}"')))
         assert any("The arm a can reach" in caution for caution in proposed["cautions"])
         assert run(team).code == 0
     assert scored(team)["a"]["aggregate"]["counts"]["TP"] == 2
@@ -304,10 +298,7 @@ output.write_text(json.dumps(log))"""
     a = scored(team)["a"]
     outcomes = {row["case"]: row["outcome"] for row in a["cases"]}
     assert (outcomes, a["failed_cases"]) == ({"v0": "TP", "v1": "TP", "s0": "FP", "s1": "TN"}, 1)
-    assert (
-        "findings"
-        not in team.ok("log", "--type=observation.sealed")["events"][0]["event"]["totals"]
-    )
+    assert "findings" not in team.ok("log", "--type=observation.sealed")["events"][0]["event"]["totals"]
 
 
 def test_a_script_beside_the_plan_and_its_byte_code_cannot_change_the_arm(team):
@@ -315,9 +306,7 @@ def test_a_script_beside_the_plan_and_its_byte_code_cannot_change_the_arm(team):
     script.chmod(0o755)
     samples.write("rules/__pycache__/slipped-in.pyc", "")
     text = '[arms.a]\nversion = "1.0"\ncommand = ["./scan.sh", "{input}"]\nfiles = ["rules"]\n'
-    assert (
-        planned(team, text).cli("run", "p", "--check", "--json").json["arms"]["a"]["stderr"] == ""
-    )
+    assert planned(team, text).cli("run", "p", "--check", "--json").json["arms"]["a"]["stderr"] == ""
     script.write_text("#!/bin/sh\n")
     team.refused("changed_files", "run", "p", "--clones=clones")
 
@@ -349,9 +338,7 @@ def test_a_report_may_come_on_standard_output_from_a_script_beside_the_plan():
 def test_a_virtual_environment_works_with_no_fuss(copies, monkeypatch, tmp_path):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", *copies, "env"], check=True)
     [packages] = Path("env/lib").glob("python*/site-packages")
-    samples.write(
-        packages / "own.py", "import ssl\nassert ssl.create_default_context().get_ca_certs()"
-    )
+    samples.write(packages / "own.py", "import ssl\nassert ssl.create_default_context().get_ca_certs()")
     script = f"#!{tmp_path}/env/bin/python\nimport own\n{arms.PRELUDE}\ndetect()"
     samples.write("env/bin/scan", script).chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}/env/bin:{os.environ['PATH']}")
@@ -378,12 +365,11 @@ def test_a_bad_arm_is_named(text, words):
     assert words in refused("bad_plan", "run", path, "--check", code=2)["message"]
 
 
+@pytest.mark.exhaustive
 def test_budgets_come_from_development_runs_by_size():
     table = arms.cases(count=5)
     Repository("clones/sample/big").commit({"data": "x" * 2_000_000})
-    big = subprocess.check_output(
-        ["git", "-C", "clones/sample/big", "rev-parse", "main"], text=True
-    )
+    big = subprocess.check_output(["git", "-C", "clones/sample/big", "rev-parse", "main"], text=True)
     table.write_text(table.read_text() + f"\nbig,safe,sample/big,{big.strip()},,data,1,89,python")
     path = arms.plan(arm('time.sleep(3 * ("sound 4" in text))\ndetect()'))
     command = "budget", path, table, "--clones=clones"
@@ -423,9 +409,7 @@ def test_inputs_are_the_commits_files_exactly_whatever_the_repository_says(team)
     one_input(team, commit)
     assert team.ok("inputs", "pop", "out", "--clones=clones", by="runner")["files"] == 3
     [head] = Path("out").glob("input-*/head")
-    assert {
-        str(p.relative_to(head)): p.read_text() for p in head.rglob("*") if not p.is_dir()
-    } == files
+    assert {str(p.relative_to(head)): p.read_text() for p in head.rglob("*") if not p.is_dir()} == files
     assert subprocess.run(["sha256sum", "--quiet", "-c", "SHA256SUMS"], cwd="out").returncode == 0
     team.refused("file_exists", "inputs", "pop", "out", "--clones=clones", code=2)
     assert team.types()[-2:] == ["inputs.handed_out", "population.seen"]
@@ -436,9 +420,7 @@ def test_inputs_are_the_commits_files_exactly_whatever_the_repository_says(team)
 def test_reports_on_inputs_that_were_handed_out_can_be_sealed(team):
     planned(team).ok("inputs", "pop", "out", "--clones=clones")
     for folder in Path("out").glob("input-*"):
-        found = [samples.result("secret/app.py", 1)] * (
-            "defect" in (folder / "head/secret/app.py").read_text()
-        )
+        found = [samples.result("secret/app.py", 1)] * ("defect" in (folder / "head/secret/app.py").read_text())
         samples.sarif(f"reports/{folder.name}.sarif", found)
     team.ok("seal", "p", "a", "reports")
     team.refused("not_to_be_run", "run", "p", "--clones=clones", "--arm=a")
@@ -471,9 +453,7 @@ def test_a_file_that_is_not_the_frozen_commits_is_never_run(team):
 
 
 @pytest.mark.parametrize(("seconds", "is_repeated"), [(30, False), (0, True)])
-def test_a_run_with_no_terminal_prints_its_progress_now_and_again(
-    team, monkeypatch, seconds, is_repeated
-):
+def test_a_run_with_no_terminal_prints_its_progress_now_and_again(team, monkeypatch, seconds, is_repeated):
     monkeypatch.setattr("heldout.terminal.progress_meter._PROGRESS_LOG_INTERVAL_SECONDS", seconds)
     ran = run(planned(team), "--jobs=1")
     lines = [line for line in ran.err.splitlines() if line.startswith("Running a")]

@@ -38,9 +38,7 @@ def test_the_allowance_is_exactly_what_passes(team, found, decision):
     ("recall", "more", "words"),
     [("0.95", 33, "needs 33 more vulnerable cases"), ("1", None, "no number of cases")],
 )
-def test_a_gate_that_perfect_results_would_fail_leaves_the_population_unspent(
-    team, recall, more, words
-):
+def test_a_gate_that_perfect_results_would_fail_leaves_the_population_unspent(team, recall, more, words):
     team.reach("frozen")
     error = team.refused("insufficient", "plan", samples.plan_file(recall=recall), code=1)
     assert error["gates"][0]["more_cases"] == more
@@ -51,9 +49,7 @@ def test_a_gate_that_perfect_results_would_fail_leaves_the_population_unspent(
 def test_a_claim_on_a_scope_that_is_not_there_is_insufficient(team):
     team.reach("frozen")
     plan = samples.write("p.toml", samples.plan_file().read_text().replace("sqli/", "xss/"))
-    assert (
-        "no such scope, only sqli/python" in team.refused("insufficient", "plan", plan)["message"]
-    )
+    assert "no such scope, only sqli/python" in team.refused("insufficient", "plan", plan)["message"]
 
 
 def test_a_zero_denominator_is_never_a_zero_and_passes_no_gate(team):

@@ -142,9 +142,7 @@ def test_the_reported_files_decide_rightly(team):
 
 def test_a_warning_of_the_dotnet_platform_is_no_fault():
     inside = '<testcase name="a"/><system-err>Warning - a is slow</system-err>'
-    assert not summarize_junit_report(
-        f'<testsuite name="a.dll">{inside}</testsuite>'.encode()
-    ).fault
+    assert not summarize_junit_report(f'<testsuite name="a.dll">{inside}</testsuite>'.encode()).fault
 
 
 @pytest.mark.parametrize(
@@ -201,14 +199,9 @@ def test_every_property_is_kept_and_the_earliest_suite_is_the_start():
     ) == JUnitSummary(1, 0, 0, {"commit": {"A", "b"}}, datetime(2026, 3, 1, 9, tzinfo=UTC))
 
 
-@pytest.mark.parametrize(
-    ("stamp", "started"), [("2026-03-01T10:00", datetime(2026, 3, 1, 10, tzinfo=UTC)), ("", None)]
-)
+@pytest.mark.parametrize(("stamp", "started"), [("2026-03-01T10:00", datetime(2026, 3, 1, 10, tzinfo=UTC)), ("", None)])
 def test_a_time_without_a_zone_is_utc(stamp, started):
-    assert (
-        summarize_junit_report(f'<testsuite timestamp="{stamp}"/>'.encode("utf-16")).started
-        == started
-    )
+    assert summarize_junit_report(f'<testsuite timestamp="{stamp}"/>'.encode("utf-16")).started == started
 
 
 @pytest.mark.parametrize(

@@ -46,10 +46,7 @@ def item(criterion, name, text, **more):
 
 
 def request(*items, top=""):
-    rows = (
-        "[[evidence]]\n" + "".join(f"{k} = {json.dumps(v)}\n" for k, v in row.items())
-        for row in items
-    )
+    rows = ("[[evidence]]\n" + "".join(f"{k} = {json.dumps(v)}\n" for k, v in row.items()) for row in items)
     return f"--evidence={samples.write('request.toml', top + chr(10) + ''.join(rows))}"
 
 
@@ -124,15 +121,11 @@ OF_CUSTODY = {
     "policy changed": lambda team: team.reviewed(
         "evidence", "policy", samples.write("new.toml", POLICY + "valid_days = 9")
     ),
-    "retired": lambda team: team.approve(
-        team.ok("population", "retire", "pop", "--reason=a test"), "both"
-    ),
+    "retired": lambda team: team.approve(team.ok("population", "retire", "pop", "--reason=a test"), "both"),
     "contaminated": lambda team: team.approve(
         team.ok("influence", records.table("t.csv", 3), "--format=records"), "both"
     ),
-    "unconfirmed": lambda team: team.ok(
-        "store", "recover", "--restored", "--yes", "--reason=a test"
-    ),
+    "unconfirmed": lambda team: team.ok("store", "recover", "--restored", "--yes", "--reason=a test"),
     "compromised": lambda team: team.approve(
         team.ok("key", "compromised", "reviewer", "--from=7", "--reason=a test"), "both"
     ),
@@ -161,9 +154,7 @@ def test_each_defect_in_evidence_has_its_reason(team):
     team.refused("bad_request", "decide", "p", request(*sound(), top='criteria = ["card"]'), code=2)
 
 
-@pytest.mark.parametrize(
-    ("time", "decision"), [("2030-05-01T11:59:59Z", "PROMOTE"), ("2030-05-01T12:00:00Z", "HOLD")]
-)
+@pytest.mark.parametrize(("time", "decision"), [("2030-05-01T11:59:59Z", "PROMOTE"), ("2030-05-01T12:00:00Z", "HOLD")])
 def test_evidence_expires_at_the_very_instant(team, monkeypatch, time, decision):
     ready(team)
     monkeypatch.setattr(decide, "format_current_utc_time", lambda: time)
@@ -190,9 +181,7 @@ def template(tmp_path):
     check=st.booleans(),
 )
 @example(evidence=[], custody=[], upstream=None, check=False)
-def test_no_defect_in_evidence_or_custody_reaches_promote(
-    template, evidence, custody, upstream, check
-):
+def test_no_defect_in_evidence_or_custody_reaches_promote(template, evidence, custody, upstream, check):
     team, home, copy, numbers = template
     team.ledger = home
     forge.restore_in_place(team, copy)
@@ -226,9 +215,7 @@ def test_a_hold_lists_every_check_and_stops_authorize_until_a_promote(team):
     team.ok("authorize", "p", "--arm=new")
     team.ok("copy", "mirror")
     assert (
-        cli("decide", "p", "--check", request(*sound()), "--ledger=mirror", "--json").json[
-            "faults"
-        ][0]["reason"]
+        cli("decide", "p", "--check", request(*sound()), "--ledger=mirror", "--json").json["faults"][0]["reason"]
         == "mirror"
     )
 
@@ -280,14 +267,10 @@ def test_an_advisory_judge_opens_a_review_once(team):
     sign_off(team, criterion="tests")
     assert decided(team, request(*sound())) == ("PROMOTE", [])
     assert team.types().count("evidence.queried") == 1
-    forge.breaks(
-        "not_to_be_queried", team, heldout.EvidenceQueried("p", "tests", sound()[0]["sha256"])
-    )
+    forge.breaks("not_to_be_queried", team, heldout.EvidenceQueried("p", "tests", sound()[0]["sha256"]))
 
 
-@pytest.mark.parametrize(
-    "code", ["print('{\"relevant\": true}')", "print('yes')", "import time; time.sleep(99)"]
-)
+@pytest.mark.parametrize("code", ["print('{\"relevant\": true}')", "print('yes')", "import time; time.sleep(99)"])
 def test_a_judge_never_clears_a_defect(team, code):
     ready(team, judge("advisory", code))
     OF_EVIDENCE["failing"][1](items := sound())
@@ -379,9 +362,7 @@ def test_a_decision_says_what_its_figures_rest_on_and_what_waits(team):
     retirement = team.ok("population", "retire", "pop", "--reason=old")["proposal"]
     assert team.cli("decide", "p", "--check", "--json").json["waiting"] == [retirement]
     assert decided(team, "--check") == ("HOLD", ["review_pending"])
-    assert "200 (20 groups)" in team.cli("decide", "p", "--check", "--markdown").out.replace(
-        "\\", ""
-    )
+    assert "200 (20 groups)" in team.cli("decide", "p", "--check", "--markdown").out.replace("\\", "")
 
 
 def test_a_plan_says_what_the_margin_needs_of_a_blocking_slice(team):

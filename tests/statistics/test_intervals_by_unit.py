@@ -43,9 +43,7 @@ def test_cases_that_stand_alone_get_wilsons_interval(hits, misses, level):
 @given(st.integers(0, 60), st.integers(1, 60), st.integers(2, 9), LEVELS)
 def test_copies_change_nothing(hits, misses, copies, level):
     units = +Counter({(copies, copies): hits, (copies, 0): misses})
-    ours = compute_clustered_rate_interval(
-        ClusteredHitMissSample(units, (hits + misses) * copies**2), level
-    )
+    ours = compute_clustered_rate_interval(ClusteredHitMissSample(units, (hits + misses) * copies**2), level)
     assert ours == pytest.approx(wilson_interval(hits, hits + misses, level), abs=CLOSE)
 
 
@@ -74,11 +72,7 @@ def test_precision_never_falls_for_one_more_find_or_one_false_alarm_fewer(units,
 
     def low(rows):
         called = [(found + alarms, found) for found, alarms in rows if found + alarms]
-        return (
-            compute_clustered_rate_interval(sample(called)._replace(frame=frame), level)[0]
-            if called
-            else 0
-        )
+        return compute_clustered_rate_interval(sample(called)._replace(frame=frame), level)[0] if called else 0
 
     assert low(rows) <= low([*rows[:at], better, *rows[at + 1 :]]) + CLOSE
 
@@ -88,22 +82,22 @@ def test_it_holds_wilsons_interval_and_agrees_with_its_test(units, level):
     own = sample(units)
     (low, high), (least, most) = (
         compute_clustered_rate_interval(own, level),
-        wilson_interval(own.hits, own.cases, level),
+        wilson_interval(own.total_hit_count, own.total_case_count, level),
     )
     assert low <= least + CLOSE and most <= high + CLOSE
-    assert is_rate_upper_bound_within_limit(
-        own, high, level
-    ) and not is_rate_upper_bound_within_limit(own, high - CLOSE, level)
+    assert is_rate_upper_bound_within_limit(own, high, level) and not is_rate_upper_bound_within_limit(
+        own, high - CLOSE, level
+    )
 
 
 def test_with_many_units_the_variance_is_that_of_survey_sampling():
     """As R's survey package has it: the sum of each unit's squared residual, times k / (k - 1)."""
     units = [(size, size * n // 7 % size) for n in range(7) for size in (4, 9, 20)] * 1000
     own, count = sample(units), len(units)
-    rate = own.hits / own.cases
+    rate = own.total_hit_count / own.total_case_count
     variance = sum((hits - rate * size) ** 2 for size, hits in units) * count / (count - 1)
     low, high = compute_clustered_rate_interval(own, "0.95")
-    assert float(high - low) / 2 == pytest.approx(1.96 * variance**0.5 / own.cases, rel=0.01)
+    assert float(high - low) / 2 == pytest.approx(1.96 * variance**0.5 / own.total_case_count, rel=0.01)
 
 
 def test_mistakes_that_gather_in_few_units_cost_more():

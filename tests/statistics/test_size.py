@@ -41,15 +41,11 @@ def test_newcombe_gives_the_published_intervals_of_method_10(data):
         assert found == pytest.approx(case["published"], abs=10 ** -case["decimals"])
         assert found == pytest.approx(case["recomputed"], abs=1e-9)
     other = vectors["method_8_must_not_match"]
-    for found, published in zip(
-        newcombe_interval(*other["cells"], "0.95"), other["interval"], strict=True
-    ):
+    for found, published in zip(newcombe_interval(*other["cells"], "0.95"), other["interval"], strict=True):
         assert abs(float(found) - published) > 1e-3
 
 
-@pytest.mark.parametrize(
-    ("side", "bound", "rate"), [("at_least", "0.8", 0.9), ("at_most", "0.2", 0.1)]
-)
+@pytest.mark.parametrize(("side", "bound", "rate"), [("at_least", "0.8", 0.9), ("at_most", "0.2", 0.1)])
 def test_a_gate_needs_the_size_after_the_last_dip_in_power(side, bound, rate):
     sized = heldout.size(expect=rate, **{side: bound})
     powers = {
@@ -65,9 +61,7 @@ def test_a_gate_needs_the_size_after_the_last_dip_in_power(side, bound, rate):
     assert sized.power == pytest.approx(powers[sized.cases], abs=1e-6)
 
 
-@pytest.mark.parametrize(
-    ("side", "bound", "rate"), [("at_least", "0.895", 0.9), ("at_most", "0.05", 0.02)]
-)
+@pytest.mark.parametrize(("side", "bound", "rate"), [("at_least", "0.895", 0.9), ("at_most", "0.05", 0.02)])
 def test_one_mistake_more_than_is_allowed_fails_the_gate(side, bound, rate):
     sized = heldout.size(expect=rate, **{side: bound})
     for mistakes in (sized.mistakes, sized.mistakes + 1):
@@ -94,9 +88,7 @@ def test_a_margins_power_is_the_sum_over_every_table_that_passes(shares, margin,
         if margin_passes(margin, table, confidence)
     )
     assert 0.01 < power < 0.99
-    found = NonInferiorityPowerCalculator(
-        Decimal(margin), cells(shares), confidence
-    ).compute_statistical_power(n)
+    found = NonInferiorityPowerCalculator(Decimal(margin), cells(shares), confidence).compute_statistical_power(n)
     assert found == pytest.approx(power, abs=1e-8)
 
 

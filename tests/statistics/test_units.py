@@ -174,9 +174,7 @@ def test_the_cases_of_one_fix_are_one_unit_under_any_plan():
         for n in range(12)
         for label, commit in (("vulnerable", "a"), ("fixed", "b"))
     ]
-    table = write(
-        "c.csv", "\n".join(["id,label,pair,repository,commit,path,line,cwe,ecosystem", *rows])
-    )
+    table = write("c.csv", "\n".join(["id,label,pair,repository,commit,path,line,cwe,ecosystem", *rows]))
     said = write("v.csv", "case,flagged\n" + "".join(f"{r.split(',')[0]},yes\n" for r in rows))
     terms = plan(GATES, 'unit = "case"', "sqli/python")
     scope = ok("rehearse", terms, table, f"--arm=a={said}")["arms"]["a"]["scopes"]["sqli/python"]
@@ -196,9 +194,7 @@ def test_findings_on_no_case_belong_to_their_repository():
 
 
 def test_cases_that_name_no_repository_count_singly_and_say_so(team):
-    rows = [
-        f"{label[0]}{n},{label},89,python" for label in ("vulnerable", "safe") for n in range(40)
-    ]
+    rows = [f"{label[0]}{n},{label},89,python" for label in ("vulnerable", "safe") for n in range(40)]
     team.reviewed("freeze", "pop", write("c.csv", "\n".join(["id,label,cwe,ecosystem", *rows])))
     team.reviewed("plan", plan(GATES, scope="sqli/python"))
     assert spent(team, verdicts(40), "sqli/python")["units"]["recall"]["unit"] == "case"

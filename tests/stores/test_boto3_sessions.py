@@ -48,9 +48,7 @@ def test_the_session_writes_reads_follows_and_probes_at_the_same_home(ledger):
     assert (probed.passed, probed.position) == (True, position + 1)
 
 
-def test_the_session_reaches_a_copys_target_and_a_recoverys_sources(
-    tmp_path, place, session, monkeypatch
-):
+def test_the_session_reaches_a_copys_target_and_a_recoverys_sources(tmp_path, place, session, monkeypatch):
     home, mirror, new_home = place("folder"), place("s3"), place("s3")
     team = Team(tmp_path, home)
     for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):

@@ -53,14 +53,10 @@ def test_each_acknowledged_commit_is_there_once_and_no_writer_starves(storm, tmp
         of_writes = proxies.seeded_faults(2, 0.03, OF_HTTP)
         of_all = proxies.seeded_faults(1, 0.01, FAULTS)
         proxy.fault = lambda request: (
-            of_all(request)
-            or (getattr(request, "method", "") == "PUT" and of_writes(request))
-            or None
+            of_all(request) or (getattr(request, "method", "") == "PUT" and of_writes(request)) or None
         )
     context, luck = multiprocessing.get_context("forkserver"), random.Random(0)
-    context.set_forkserver_preload(
-        ["heldout.api", "heldout.stores.postgresql", "heldout.stores.s3"]
-    )
+    context.set_forkserver_preload(["heldout.api", "heldout.stores.postgresql", "heldout.stores.s3"])
     journal, lives = tmp_path / "journal", Counter()
     journal.touch()
 
@@ -117,16 +113,12 @@ def test_a_race_for_one_spend_has_exactly_one_winner(kind, place):
         location = place(kind).url
         with ExitStack() as stack, ThreadPoolExecutor(3) as pool:
             # Two share a key, so their commits can be the very same bytes.
-            racers = [
-                stack.enter_context(heldout.Ledger(location, key)) for key in ("one", "one", "two")
-            ]
+            racers = [stack.enter_context(heldout.Ledger(location, key)) for key in ("one", "one", "two")]
             heldout.init(me := racers[0], "one", custodians={"two": "two.pub"}, solo=True)
             heldout.probe(me)
             collisions = line_up(racers)
             for name in (f"p{number}" for number in range(RACES_PER_LEDGER)):
-                heldout.freeze(
-                    me, name, heldout.Cases(samples.case_table("c.csv", f"sample/{name}", 8))
-                )
+                heldout.freeze(me, name, heldout.Cases(samples.case_table("c.csv", f"sample/{name}", 8)))
                 heldout.plan(me, samples.plan_file(name, name))
                 heldout.seal(me, name, "a", report)
                 heldout.admit(me, name)

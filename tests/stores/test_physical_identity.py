@@ -81,9 +81,7 @@ def test_clients_that_knew_the_original_notice_a_restore(anywhere, tmp_path):
         anywhere.restore(anywhere.back_up())
         restored = identity(anywhere.url)
         with heldout.Ledger(team.ledger) as before_reading, heldout.Ledger(team.ledger) as later:
-            assert (
-                get_connection(before_reading).ledger_log.store.get_physical_store_id() == restored
-            )
+            assert get_connection(before_reading).ledger_log.store.get_physical_store_id() == restored
             assert identity_after_reading(later) == restored
         assert identity_after_reading(running) == restored != original
 
@@ -170,9 +168,7 @@ def test_another_user_sees_the_same_through_a_mount(home, needs, tmp_path, mount
 @pytest.mark.skipif(sys.platform != "linux", reason="statx is a call of Linux")
 class TestBirthTimes:
     def test_it_is_what_stat_prints(self, home):
-        printed = subprocess.check_output(
-            ["stat", "--format=%i@%.9W", "ledger", "ledger/ledger.sqlite3"], text=True
-        )
+        printed = subprocess.check_output(["stat", "--format=%i@%.9W", "ledger", "ledger/ledger.sqlite3"], text=True)
         assert home == "folder {} file {}".format(*printed.replace(".", "").split())
 
     @pytest.mark.parametrize("statx", [None, lambda *_: 0], ids=["no statx", "no birth time"])
@@ -278,9 +274,7 @@ def test_a_crash_keeps_it_and_a_standby_differs_before_and_after_promotion(own_s
     assert identity(copy.url) == promoted
 
 
-def test_a_client_that_reconnects_to_another_server_notices_and_writes_nothing(
-    place, own_server, tmp_path
-):
+def test_a_client_that_reconnects_to_another_server_notices_and_writes_nothing(place, own_server, tmp_path):
     schema = place("postgresql")
     team, other = Team(tmp_path, schema), own_server(PostgreSQL)
     copy, port = schema.plain_copy(other.url), urlsplit(schema.url).port
@@ -289,13 +283,11 @@ def test_a_client_that_reconnects_to_another_server_notices_and_writes_nothing(
     def decide(writing):
         seen.append(get_connection(ledger).ledger_log.store.get_physical_store_id())
         switch(proxy, other.port)
-        return [writing.propose(PolicySet({}, True, "a test"))]
+        return [writing.make_proposal_event(PolicySet({}, True, "a test"))]
 
     with (
         PostgresProxy(port) as proxy,
-        heldout.Ledger(
-            schema.url.replace(f":{port}/", f":{proxy.port}/"), team.key("custodian")
-        ) as ledger,
+        heldout.Ledger(schema.url.replace(f":{port}/", f":{proxy.port}/"), team.key("custodian")) as ledger,
         pytest.raises(heldout.Refused, match="is a copy of the home"),
     ):
         get_connection(ledger).commit_ledger_events(decide)
@@ -370,9 +362,7 @@ def test_a_replica_differs_although_it_has_the_same_time_and_version(place):
     assert identity(replica.url) == f"{original} replica"
 
 
-def test_a_client_that_knows_the_bucket_does_not_fetch_the_token_again(
-    place, tmp_path, monkeypatch
-):
+def test_a_client_that_knows_the_bucket_does_not_fetch_the_token_again(place, tmp_path, monkeypatch):
     bucket = place("s3")
     with HttpProxy(urlsplit(bucket.endpoint).port) as proxy:
         monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{proxy.port}")

@@ -39,9 +39,4 @@ def test_a_process_is_watched_to_its_end_without_waitid(tmp_path, monkeypatch):
     monkeypatch.delattr(os, "waitid")
     for script, ending in [("sleep 0.1; exit 7", (7, None)), ("sleep 60", (-9, "time_limit"))]:
         launch = SubprocessLaunchSpec(["sh", "-c", script], dict(os.environ), tmp_path, "")
-        assert (
-            run_process_with_limits(
-                launch, tmp_path, 60 if ending[0] == 7 else 0, 1 << 30, Event()
-            )[:2]
-            == ending
-        )
+        assert run_process_with_limits(launch, tmp_path, 60 if ending[0] == 7 else 0, 1 << 30, Event())[:2] == ending

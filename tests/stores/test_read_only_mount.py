@@ -113,9 +113,7 @@ def test_a_reader_keeps_up_with_writers_that_come_and_go(team, mount):
 
 
 def test_a_write_says_that_the_folder_is_read_only(team, mount):
-    ran = finish(
-        start("repository", "link", "a/b", "a/c", "--reason=a fork", *team.options(), before=mount)
-    )
+    ran = finish(start("repository", "link", "a/b", "a/c", "--reason=a fork", *team.options(), before=mount))
     assert ran.code == 4
     assert "read-only" in ran.err.lower()
 
@@ -138,6 +136,4 @@ def test_an_answer_that_a_writer_may_have_torn_is_read_again(tmp_path, monkeypat
         return rows
 
     monkeypatch.setattr(ThreadSafeSqliteConnection, "run_sql_query", read_while_a_writer_passes)
-    assert ReadOnlySqliteDatabase(tmp_path / "file", "").run_sql_query(
-        "SELECT count(*) FROM notes"
-    ) == [(1,)]
+    assert ReadOnlySqliteDatabase(tmp_path / "file", "").run_sql_query("SELECT count(*) FROM notes") == [(1,)]

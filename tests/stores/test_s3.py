@@ -94,9 +94,7 @@ def test_every_write_is_a_conditional_create(proxy, team):
 )
 def test_after_any_doubt_the_slot_is_read_and_the_commit_is_there_once(proxy, team, faults):
     table, bodies, fault = samples.case_table(), set(), first(*faults)
-    proxy.fault = lambda request: (
-        bodies.update([request.body] * is_commit(request)) or fault(request)
-    )
+    proxy.fault = lambda request: bodies.update([request.body] * is_commit(request)) or fault(request)
     team.ok("freeze", "pop", table)
     assert len(bodies) == team.types().count("proposal.made") == 1
 
@@ -108,9 +106,7 @@ def test_a_repeated_reply_acknowledges_nothing(proxy, team):
         while rivals:
             rivals.pop()()
             proxy.fault = first(REPEAT_REPLY, on=lambda request: True)
-            get_connection(ledger).ledger_log.store.put_artifact(
-                b"its 200 comes again, for the commit"
-            )
+            get_connection(ledger).ledger_log.store.put_artifact(b"its 200 comes again, for the commit")
         return [heldout.PopulationOpened("pop", 9, "why")]
 
     team.reach("frozen")
@@ -138,9 +134,7 @@ def test_when_retries_run_out_the_outcome_is_unknown(proxy, team, arrives, monke
 
 def test_a_403_is_never_taken_for_a_missing_key(proxy, team):
     team.reach("frozen")
-    proxy.fault = lambda request: (
-        Reply(403, "AccessDenied") if "/artifacts/" in request.target else None
-    )
+    proxy.fault = lambda request: Reply(403, "AccessDenied") if "/artifacts/" in request.target else None
     refused("access_denied", "verify", *team.options(), code=4)
     refused("access_denied", "store", "recover", "--reason=why", "--yes", *team.options(), code=4)
 
@@ -185,9 +179,7 @@ def test_a_spend_created_over_a_delete_marker_releases_nothing(proxy, team, buck
     team.refused("missing_event", "spend", "p", code=1)
 
 
-def test_a_write_past_a_deleted_predecessor_leaves_no_hole_that_looks_like_the_end(
-    proxy, team, bucket, new_client
-):
+def test_a_write_past_a_deleted_predecessor_leaves_no_hole_that_looks_like_the_end(proxy, team, bucket, new_client):
     team.ok("probe")
     team.reach("admitted")
     artifacts = bucket.keys("artifacts/")
@@ -226,16 +218,14 @@ def test_a_long_log_is_read_from_packs_and_its_head_in_one_request(proxy, team, 
     bucket.call("delete_object", "packs/0000009999")
     bucket.call("delete_object", bucket.keys("commits/")[3 * COMMIT_OBJECTS_PER_BLOCK + 5])
     assert team.ok("log") == log
-    assert (
-        refused("missing_event", "verify", *team.options())["position"]
-        == 3 * COMMIT_OBJECTS_PER_BLOCK + 11
-    )
+    assert refused("missing_event", "verify", *team.options())["position"] == 3 * COMMIT_OBJECTS_PER_BLOCK + 11
     assert not team.ok("store", "recover", "--reason=a slip")["commits_lost"]
     grow(team, 2)
     new_client("another")
     assert team.ok("verify")["events"] == len(log["events"]) + 3
 
 
+@pytest.mark.exhaustive
 def test_a_pack_tells_of_commits_deleted_from_under_it(team, bucket, new_client):
     grow(team, COMMIT_OBJECTS_PER_BLOCK - 1)
     bucket.delete_tail()
@@ -243,6 +233,7 @@ def test_a_pack_tells_of_commits_deleted_from_under_it(team, bucket, new_client)
     team.refused("missing_event", "status", code=1)
 
 
+@pytest.mark.exhaustive
 def test_a_stray_object_with_a_huge_number_is_damage_that_can_be_set_aside(team, bucket):
     bucket.put("commits/0000399999/000099999999", b"stray")
     bucket.put("commits/notes.txt", b"no slot")
@@ -254,9 +245,7 @@ def test_a_stray_object_with_a_huge_number_is_damage_that_can_be_set_aside(team,
 @pytest.fixture
 def policies(bucket):
     """Credentials under each policy in the manual."""
-    text = (
-        MANUAL.read_text().replace("BUCKET/PREFIX", bucket.url[5:]).replace("BUCKET", bucket.bucket)
-    )
+    text = MANUAL.read_text().replace("BUCKET/PREFIX", bucket.url[5:]).replace("BUCKET", bucket.bucket)
     reader, writer, guard = map(json.loads, re.findall(r"```json\n(.*?)```", text, re.S))
     # MinIO holds only anonymous requests to a bucket's own policy, so the denials join the user's.
     denials = [{k: v for k, v in s.items() if k != "Principal"} for s in guard["Statement"]]
@@ -300,9 +289,7 @@ def test_the_manuals_policies_are_enough(tmp_path, bucket, policies, monkeypatch
 
 @pytest.mark.parametrize("bucket", [{}, {"versioned": True}], indirect=True)
 def test_versions_must_be_listable_only_where_there_are_any(proxy, team, bucket, new_client):
-    proxy.fault = lambda request: (
-        Reply(403, "AccessDenied") if "versions" in request.target else None
-    )
+    proxy.fault = lambda request: Reply(403, "AccessDenied") if "versions" in request.target else None
     new_client("job")
     if bucket.call("get_bucket_versioning").get("Status"):
         refused("access_denied", "status", *team.options(), code=4)
@@ -345,9 +332,7 @@ def test_a_spend_waits_for_a_probe_that_passed(team):
     ("name", "fault"),
     [("TEST_GARAGE_ENDPOINT", "conditional-create"), ("TEST_SEAWEEDFS_ENDPOINT", "race")],
 )
-def test_a_server_that_breaks_the_condition_fails_the_probe(
-    tmp_path, place, server, name, fault, monkeypatch
-):
+def test_a_server_that_breaks_the_condition_fails_the_probe(tmp_path, place, server, name, fault, monkeypatch):
     # On a busy machine, a third of the rounds miss the race.
     monkeypatch.setattr("heldout.stores.bucket_probe.RACE_ROUNDS", 30)
     team = Team(tmp_path, place("s3", server(name))).reach("admitted")
@@ -375,9 +360,7 @@ def test_a_server_that_breaks_the_condition_fails_the_probe(
 def test_a_lifecycle_rule_that_would_expire_the_ledger_fails_the_probe(proxy, bucket, rule, passes):
     rule = {"ID": "tidy", "Status": "Enabled", "Expiration": {"Days": 400}} | rule
     bucket.call("put_bucket_lifecycle_configuration", LifecycleConfiguration={"Rules": [rule]})
-    assert cli("probe", "--ledger", bucket.url, "--json").json["faults"] == ["lifecycle"] * (
-        not passes
-    )
+    assert cli("probe", "--ledger", bucket.url, "--json").json["faults"] == ["lifecycle"] * (not passes)
     assert [method for method, target in proxy.requests if "lifecycle" in target] == ["GET"]
 
 
@@ -387,9 +370,7 @@ def test_a_lifecycle_rule_that_would_expire_the_ledger_fails_the_probe(proxy, bu
         ("lifecycle", lambda r: Reply(403, "AccessDenied") if "lifecycle" in r.target else None),
         (
             "read-after-write",
-            lambda r: (
-                Reply(404, "NoSuchKey") if r.method == "GET" and "/read/" in r.target else None
-            ),
+            lambda r: Reply(404, "NoSuchKey") if r.method == "GET" and "/read/" in r.target else None,
         ),
         ("race", lambda r: Reply(503, "SlowDown") if "/race/" in r.target else None),
     ],
@@ -407,9 +388,8 @@ def test_a_wrong_bucket_or_endpoint_is_named(bucket, monkeypatch):
     assert "hunter2" not in str(refused("store_failed", "status", "--ledger", bucket.url, code=4))
 
 
-def test_a_server_that_takes_one_write_to_a_key_each_second_can_hold_a_ledger(
-    proxy, team, monkeypatch
-):
+@pytest.mark.exhaustive
+def test_a_server_that_takes_one_write_to_a_key_each_second_can_hold_a_ledger(proxy, team, monkeypatch):
     monkeypatch.delenv("HELDOUT_STORE_TIMEOUT")
     proxy.fault = one_write_a_second()
     probed = team.ok("probe")
@@ -424,9 +404,7 @@ def test_a_write_that_never_arrived_is_not_taken_for_a_refusal(place, server, mo
     with HttpProxy(urlsplit(careless.endpoint).port) as proxy:
         monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{proxy.port}")
         proxy.fault = first(fault, on=lambda request: request.body == b"second")
-        assert (
-            "conditional-create" in cli("probe", "--ledger", careless.url, "--json").json["faults"]
-        )
+        assert "conditional-create" in cli("probe", "--ledger", careless.url, "--json").json["faults"]
 
 
 def test_a_limit_on_all_writes_does_not_pass_for_a_race(proxy, bucket):
@@ -459,6 +437,7 @@ def test_google_cloud_storage_is_known_by_its_replies_and_gets_no_write(tmp_path
     assert bucket.keys() == []
 
 
+@pytest.mark.exhaustive
 def test_a_bucket_with_sse_kms_holds_a_ledger(tmp_path, bucket, new_client):
     default = {"SSEAlgorithm": "aws:kms", "KMSMasterKeyID": KMS_KEY}
     rules = {"Rules": [{"ApplyServerSideEncryptionByDefault": default}]}

@@ -54,7 +54,7 @@ def test_what_was_appended_is_read_from_any_position(place, kind, writes):
             for count in counts:
                 commits.append(rows(ends[-1], count))
                 ends.append(ends[-1] + count)
-            assert store.append(after, commits[first:])
+            assert store.try_append_commits(after, commits[first:])
     expected = [each.commit for each in commits]
     bodies = [body for each, _ in expected for body in each]
     with opened(where) as store:
@@ -63,8 +63,7 @@ def test_what_was_appended_is_read_from_any_position(place, kind, writes):
         assert list(store.read_commits(0)) == expected
         for index, end in enumerate(ends[1:], 1):
             assert (
-                list(store.read_new_commits_if_tail_matches(end, expected[index - 1].fingerprint()))
-                == expected[index:]
+                list(store.read_new_commits_if_tail_matches(end, expected[index - 1].fingerprint())) == expected[index:]
             )
             assert store.read_new_commits_if_tail_matches(end, b"another commit") is None
             assert store.read_event_bytes_in_range(end // 2 + 1, end) == bodies[end // 2 : end]
@@ -75,10 +74,10 @@ def test_what_was_appended_is_read_from_any_position(place, kind, writes):
 
 def test_an_append_anywhere_but_at_the_end_writes_nothing(anywhere):
     with opened(anywhere) as store, opened(anywhere) as other:
-        assert store.append(0, [rows(0, 2)])
+        assert store.try_append_commits(0, [rows(0, 2)])
         assert other.append(2, [rows(2, 2)])
         for after in (0, 1, 2, 3, 5):
-            assert not store.append(after, [rows(after, 1, "late")])
+            assert not store.try_append_commits(after, [rows(after, 1, "late")])
         assert store.read_last_position_and_checkpoint().size == 4
 
 
@@ -87,7 +86,7 @@ def test_of_writers_with_the_very_same_bytes_one_wins(anywhere):
 
     def write(store, after):
         together.wait()
-        return store.append(after, [rows(after, 1)])
+        return store.try_append_commits(after, [rows(after, 1)])
 
     with ExitStack() as stack, ThreadPoolExecutor(6) as pool:
         stores = [stack.enter_context(opened(anywhere)) for _ in range(6)]
@@ -114,7 +113,7 @@ def test_an_empty_place_has_no_ledger_and_a_full_one_takes_no_second(anywhere, t
     team.refused("ledger_exists", "init", "--as=again", "--solo", code=2)
 
 
-@pytest.mark.exhaustive(keep="folder|postgresql")
+@pytest.mark.exhaustive(keep="folder")
 def test_every_kind_of_step_works(anywhere):
     with ExitStack() as stack:
         for name in NAMES:
@@ -136,9 +135,7 @@ def test_every_kind_of_step_works(anywhere):
 
 
 @pytest.mark.exhaustive(keep="folder")
-def test_the_owasp_run_gives_the_same_bytes_after_a_copy_to_the_other_two(
-    team, anywhere, place, data
-):
+def test_the_owasp_run_gives_the_same_bytes_after_a_copy_to_the_other_two(team, anywhere, place, data):
     folder = data / "owasp-python-bandit"
     options = "--format=owasp", "--repository=OWASP-Benchmark/BenchmarkPython", "--ecosystem=python"
     team.reviewed("freeze", "owasp", folder / "expectedresults-0.1.csv", *options)
@@ -156,9 +153,7 @@ def test_the_owasp_run_gives_the_same_bytes_after_a_copy_to_the_other_two(
         return projections, [cli(*each, "--json", "--ledger", location).out for each in commands]
 
     expected = everything(team.ledger)
-    recall = team.ok("score", "bandit")["arms"]["a"]["scopes"]["weakrand/python"]["metrics"][
-        "recall"
-    ]
+    recall = team.ok("score", "bandit")["arms"]["a"]["scopes"]["weakrand/python"]["metrics"]["recall"]
     assert (recall["hits"], recall["of"]) == (83, 104)
     for kind in set(places.KINDS) - {anywhere.kind}:
         other = place(kind)
@@ -204,7 +199,7 @@ def test_a_lost_tail_is_recovered_from_a_mirror(team, anywhere, place):
     team.ok("authorize", "p")
 
 
-@pytest.mark.exhaustive(keep="folder|postgresql-True|s3-False")
+@pytest.mark.exhaustive(keep="folder|postgresql")
 @pytest.mark.parametrize("has_copy", [True, False])
 def test_damage_in_the_middle_is_set_aside(team, anywhere, place, new_client, has_copy):
     mirror = place(anywhere.kind).url
@@ -230,7 +225,7 @@ def test_damage_in_the_middle_is_set_aside(team, anywhere, place, new_client, ha
     assert ("pop" in team.ok("status")["populations"]) == has_copy
 
 
-@pytest.mark.exhaustive(keep="folder|s3")
+@pytest.mark.exhaustive(keep="folder|postgresql")
 def test_a_reader_with_no_key_waits_for_a_head_to_move(team):
     version = team.reach("admitted").ok("head", "population/pop")["version"]
     at = "--ledger", team.ledger

@@ -10,9 +10,7 @@ from heldout.operations import sealing
 from support import samples
 
 PATH = "secret/app.py"
-MODEL = dict(
-    zip(("model", "program", "prompt", "configuration"), (c * 64 for c in "abcd"), strict=True)
-)
+MODEL = dict(zip(("model", "program", "prompt", "configuration"), (c * 64 for c in "abcd"), strict=True))
 FAILS, PASSES = ({"test": ending, "control": "passed"} for ending in ("failed", "passed"))
 
 EVIDENCE = '[arms.a]\nversion = "1.0"\ncontracts = ["taint-flow"]\n'
@@ -39,9 +37,7 @@ def plan(arms=ENGINE, gates="", name="p", on="pop", top=""):
     return samples.write(f"{name}.toml", head + gates + arms)
 
 
-def asked(
-    decision="flows", *, line=10, cwe=89, path=PATH, answers=(), proof=None, note=None, **changes
-):
+def asked(decision="flows", *, line=10, cwe=89, path=PATH, answers=(), proof=None, note=None, **changes):
     """Writes one question. `proof` is the name of its other side."""
 
     def write(out):

@@ -44,16 +44,12 @@ def cases(count=2, name="sample/app"):
         for word in ("defect", "sound")
         for n in range(count)
     }
-    commits = made.commits(
-        [{"README": name}, *({"secret/app.py": text} for text in texts.values())]
-    )
+    commits = made.commits([{"README": name}, *({"secret/app.py": text} for text in texts.values())])
     rows = [
         f"{case},{case[0] == 'v'},{name},{commit},{base},secret/app.py,1,89,python"
         for case, base, commit in zip(texts, commits, commits[1:], strict=False)
     ]
-    return samples.write(
-        "cases.csv", "\n".join(["id,label,repository,commit,base,path,line,cwe,ecosystem", *rows])
-    )
+    return samples.write("cases.csv", "\n".join(["id,label,repository,commit,base,path,line,cwe,ecosystem", *rows]))
 
 
 def planned(team, *arms, count=2, **options):

@@ -49,9 +49,7 @@ def refused(reason, *arguments, code=None):
 
 def start(*arguments, before=(), **options):
     command = [*before, sys.executable, "-m", "heldout", *map(str, arguments)]
-    return subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
-    )
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
 
 
 def finish(process):

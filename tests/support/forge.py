@@ -38,9 +38,7 @@ def put(team, data):
 
 def sealed(team, content, subject, to):
     key = view(team).state.get_existing(ACTORS_TABLE, to).keys[-1]
-    part, ciphertext = encrypt_salted_plaintext(
-        prefix_salt_and_subject(content, subject), {key.id: key.key}
-    )
+    part, ciphertext = encrypt_salted_plaintext(prefix_salt_and_subject(content, subject), {key.id: key.key})
     put(team, ciphertext)
     return part
 
@@ -66,9 +64,7 @@ def forge(team, *events, by="custodian", key=None, edit=None, **fields):
         len(leaves),
         merkle.EMPTY_MERKLE_TREE.with_leaves_appended(leaves).compute_merkle_root(),
     ).format_checkpoint_text()
-    note = signed_notes.sign_note(
-        text, by, get_connection(heldout.Ledger(key=team.key(key or by))).private_signing_key
-    )
+    note = signed_notes.sign_note(text, by, get_connection(heldout.Ledger(key=team.key(key or by))).private_signing_key)
     sql(team, "INSERT INTO commits VALUES (?, ?)", len(bodies), note)
     return len(bodies)
 

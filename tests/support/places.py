@@ -128,9 +128,7 @@ class Prefix:
         return getattr(self.client, operation)(Bucket=self.bucket, **parameters)
 
     def keys(self, folder=""):
-        pages = self.client.get_paginator("list_objects_v2").paginate(
-            Bucket=self.bucket, Prefix=self.prefix + folder
-        )
+        pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=self.bucket, Prefix=self.prefix + folder)
         return [row["Key"].removeprefix(self.prefix) for row in pages.search("Contents[]") if row]
 
     def get(self, key):
@@ -166,9 +164,7 @@ class Prefix:
     def restore(self, backup):
         """Old versions are dropped too. This waits for the clock's next second."""
         if self.call("get_bucket_versioning").get("Status"):
-            pages = self.client.get_paginator("list_object_versions").paginate(
-                Bucket=self.bucket, Prefix=self.prefix
-            )
+            pages = self.client.get_paginator("list_object_versions").paginate(Bucket=self.bucket, Prefix=self.prefix)
             for row in list(pages.search("[Versions, DeleteMarkers][]")):
                 if row:
                     self.call("delete_object", Key=row["Key"], VersionId=row["VersionId"])

@@ -43,14 +43,10 @@ def table(name="records.csv", count=200, start=0):
 
 def predictions(name, wrong=(), abstain=(), count=200):
     said = {n: "" if n in abstain else label(n + (n in wrong)) for n in range(count)}
-    return samples.write(
-        name, "case,prediction\n" + "".join(f"r{n},{p}\n" for n, p in said.items())
-    )
+    return samples.write(name, "case,prediction\n" + "".join(f"r{n},{p}\n" for n, p in said.items()))
 
 
-def plan(
-    top="", gates="accuracy = { at_least = 0.8 }", margin=0.05, compare="", arm="", unit="case"
-):
+def plan(top="", gates="accuracy = { at_least = 0.8 }", margin=0.05, compare="", arm="", unit="case"):
     return samples.write("p.toml", PLAN.format(**locals()))
 
 
@@ -59,9 +55,7 @@ def spent(team, new=(), old=(), costs=(), **options):
     team.reviewed("freeze", "pop", table(), "--format=records")
     team.reviewed("plan", plan(**options))
     for arm, wrong, cost in zip(("new", "old"), (new, old), costs or (None, None), strict=True):
-        team.ok(
-            "seal", "p", arm, predictions(f"{arm}.csv", wrong), *[f"--cost={cost}"] * bool(cost)
-        )
+        team.ok("seal", "p", arm, predictions(f"{arm}.csv", wrong), *[f"--cost={cost}"] * bool(cost))
     team.reviewed("admit", "p")
     team.ok("spend", "p")
     return team

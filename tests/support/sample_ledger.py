@@ -47,9 +47,7 @@ def write_sample_ledger(target):
         )
         get_connection(me).commit_ledger_events(
             lambda _: [
-                heldout.StoreProbed(
-                    get_connection(me).ledger_log.store.get_home_without_physical_id().id, found
-                )
+                heldout.StoreProbed(get_connection(me).ledger_log.store.get_home_without_physical_id().id, found)
             ]
         )
         heldout.copy(me, "second", move=True)
@@ -57,10 +55,7 @@ def write_sample_ledger(target):
         stack.close()
         shutil.copytree("second", "sample")
         shutil.rmtree("second")
-        me, reviewer = (
-            stack.enter_context(heldout.Ledger("sample", name))
-            for name in ("custodian-2", "reviewer")
-        )
+        me, reviewer = (stack.enter_context(heldout.Ledger("sample", name)) for name in ("custodian-2", "reviewer"))
         claim = heldout.claim_home(me, reason="a sample failure")
         heldout.approve(reviewer, claim.proposal, conflicts="none")
         write_exports(stack.enter_context(heldout.Ledger("sample")), Path("sample/exported"))
@@ -112,9 +107,7 @@ def take_every_step(team):
     approved(heldout.freeze(me, "typo", cases("app")))
     approved(heldout.withdraw_population(me, "typo", **why))
     approved(heldout.freeze(me, "main", cases("app", 40), replaces=["typo"], idempotency_key="1"))
-    approved(
-        heldout.link(me, [("example.org/sample/app", "example.org/fork/app", "a sample fork")])
-    )
+    approved(heldout.link(me, [("example.org/sample/app", "example.org/fork/app", "a sample fork")]))
     notes = samples.write("tree/notes.md", "example.org/sample/app\n")
     approved(heldout.allow(me, [notes], folder="tree", **why))
     plan("draft", "main")
@@ -209,9 +202,7 @@ def take_the_ways_out(team, approved):
     me = team["custodian"]
     table = heldout.Cases(arms.cases(1, "example.org/sample/failing"))
     approved(heldout.freeze(me, "failing", table, clones="clones"))
-    terms = (
-        arms.plan(arms.arm()).read_text().replace('"p"', '"amended"').replace('pop"', 'failing"')
-    )
+    terms = arms.plan(arms.arm()).read_text().replace('"p"', '"amended"').replace('pop"', 'failing"')
     terms = re.sub("command = .*", 'command = ["false", "{input}"]', terms)
     approved(heldout.plan(me, samples.write("amended.toml", terms)))
     for _ in range(2):

@@ -130,9 +130,7 @@ class Server:
             self._create()
             self._created = True
         with (self.folder / "log").open("ab") as log:
-            self._process = subprocess.Popen(
-                self._command(), cwd=self.folder, stdout=log, stderr=log, **self._options
-            )
+            self._process = subprocess.Popen(self._command(), cwd=self.folder, stdout=log, stderr=log, **self._options)
         deadline = time.monotonic() + 90
         while not self._ready():
             if not self._running() or time.monotonic() > deadline:
@@ -151,9 +149,7 @@ class Server:
         return self._process is not None and self._process.poll() is None
 
     def _run(self, *command):
-        done = subprocess.run(
-            command, cwd=self.folder, capture_output=True, text=True, **self._options
-        )
+        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, **self._options)
         if done.returncode:
             raise RuntimeError(f"{command[0]} failed:\n{done.stderr}")
         return done.stdout
@@ -365,10 +361,7 @@ class SeaweedFS(S3Server):
 
     def _ready(self):
         # The gateway answers before a volume server has joined to take the bytes.
-        return (
-            _status(self.port, "/status") == 200
-            and _status(self._ports["master.port"], "/dir/assign") == 200
-        )
+        return _status(self.port, "/status") == 200 and _status(self._ports["master.port"], "/dir/assign") == 200
 
 
 def main(command):

@@ -65,9 +65,7 @@ class Team:
     def reach(self, stage, population="pop", plan="p", each=40, **plan_options):
         """Take a new population along the main path, as far as `stage`."""
         steps = [
-            lambda: self.reviewed(
-                "freeze", population, samples.case_table("cases.csv", f"sample/{population}", each)
-            ),
+            lambda: self.reviewed("freeze", population, samples.case_table("cases.csv", f"sample/{population}", each)),
             lambda: self.reviewed("plan", samples.plan_file(plan, population, **plan_options)),
             lambda: [
                 self.ok("seal", plan, arm, samples.report(found=min(38, each)))

@@ -79,30 +79,16 @@ class ClaimedFindingRanker:
         for answers in self._answers.values():
             answers.sort(key=_LINE_NUMBER_SORT_KEY)
 
-    def rank_claimed_finding(
-        self, claim: Finding, families: frozenset[str], lines: int
-    ) -> EngineRankedFinding:
-        near = [
-            answer
-            for answer in self._find_engine_verdicts_near_line(claim, lines)
-            if answer.families & families
-        ]
+    def rank_claimed_finding(self, claim: Finding, families: frozenset[str], lines: int) -> EngineRankedFinding:
+        near = [answer for answer in self._find_engine_verdicts_near_line(claim, lines) if answer.families & families]
         support = [(answer.found, answer.families) for answer in near if answer.found]
         if not support:
             return EngineRankedFinding(
-                FindingWithRung(
-                    claim, "suspicion", self._choose_suspicion_rung_reason(claim, families, near)
-                )
+                FindingWithRung(claim, "suspicion", self._choose_suspicion_rung_reason(claim, families, near))
             )
         top = max(EVIDENCE_RUNGS_IN_ORDER.index(found.rung) for found, _ in support)
         shared = {
-            rung: families
-            & {
-                n
-                for found, names in support
-                if found.is_finding_at_or_above_rung(rung)
-                for n in names
-            }
+            rung: families & {n for found, names in support if found.is_finding_at_or_above_rung(rung) for n in names}
             for rung in GATEABLE_RUNGS
         }
         findings = tuple(found.finding for found, _ in support)
@@ -123,9 +109,7 @@ class ClaimedFindingRanker:
         is_cleared = families <= cleared and all(answer.is_satisfied for answer in near)
         return "engine_satisfied" if is_cleared else "engine_indeterminate"
 
-    def _find_engine_verdicts_near_line(
-        self, claim: Finding, lines: int
-    ) -> list[_EngineVerdictAtLine]:
+    def _find_engine_verdicts_near_line(self, claim: Finding, lines: int) -> list[_EngineVerdictAtLine]:
         if not claim.line:
             return []
         answers = self._answers.get(claim.path, [])

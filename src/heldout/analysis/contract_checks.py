@@ -43,9 +43,7 @@ class DeclaredContractsAndModels:
         return cls(arm.contracts, set((arm.language_models or {}).values()), arm.proofs)
 
     def get_question_outcome(self, question: CodeQuestionWithDecision) -> ContractDecisionOutcome:
-        return (
-            self.contracts[question.packet.contract].decisions[question.decision.decision].outcome
-        )
+        return self.contracts[question.packet.contract].decisions[question.decision.decision].outcome
 
     def make_finding_from_question(self, question: CodeQuestionWithDecision) -> Finding:
         packet = question.packet
@@ -54,9 +52,7 @@ class DeclaredContractsAndModels:
 
     def list_findings_in_evidence(self, evidence: DetectorEvidenceForInput) -> tuple[Finding, ...]:
         violated = (q for q in evidence.questions if self.get_question_outcome(q) == "violated")
-        return tuple(
-            sorted(map(self.make_finding_from_question, violated), key=Finding.get_finding_sort_key)
-        )
+        return tuple(sorted(map(self.make_finding_from_question, violated), key=Finding.get_finding_sort_key))
 
 
 def find_contract_breaches(
@@ -92,9 +88,7 @@ def _find_question_contract_breaches(
         if record.packet != packet_digest:
             yield Breach(record, "unbound", "its `packet` field is not the packet's digest")
     if not (contract := declared.contracts.get(packet.contract)):
-        yield from _find_undeclared_word_breaches(
-            packet, "contract", [packet.contract], declared.contracts
-        )
+        yield from _find_undeclared_word_breaches(packet, "contract", [packet.contract], declared.contracts)
         return
     yield from _find_packet_contract_breaches(packet, contract)
     yield from _find_decision_contract_breaches(question, contract)
@@ -109,18 +103,12 @@ def _find_question_contract_breaches(
         yield from _find_proof_contract_breaches(proof, declared)
 
 
-def _find_packet_contract_breaches(
-    packet: CodeFactsPacket, contract: DetectorEvidenceContract
-) -> Iterator[Breach]:
+def _find_packet_contract_breaches(packet: CodeFactsPacket, contract: DetectorEvidenceContract) -> Iterator[Breach]:
     yield from _find_undeclared_word_breaches(packet, "CWE", [packet.cwe], contract.cwes)
-    yield from _find_undeclared_word_breaches(
-        packet, "ecosystem", [packet.ecosystem], contract.ecosystems
-    )
+    yield from _find_undeclared_word_breaches(packet, "ecosystem", [packet.ecosystem], contract.ecosystems)
     for section in ("parts", "transitions", "objects", "constraints"):
         kinds = (mark.kind for mark in getattr(packet, section))
-        yield from _find_undeclared_word_breaches(
-            packet, section.removesuffix("s"), kinds, getattr(contract, section)
-        )
+        yield from _find_undeclared_word_breaches(packet, section.removesuffix("s"), kinds, getattr(contract, section))
     given, fields = packet.fields or {}, contract.fields or {}
     yield from _find_undeclared_word_breaches(packet, "field", given, fields)
     for name, field in fields.items():
@@ -139,13 +127,9 @@ def _find_decision_contract_breaches(
 ) -> Iterator[Breach]:
     packet, record = question.packet, question.decision
     if not (ruling := contract.decisions.get(record.decision)):
-        yield from _find_undeclared_word_breaches(
-            record, "decision", [record.decision], contract.decisions
-        )
+        yield from _find_undeclared_word_breaches(record, "decision", [record.decision], contract.decisions)
         return
-    yield from _find_undeclared_word_breaches(
-        record, "reason", filter(None, [record.reason]), contract.reasons
-    )
+    yield from _find_undeclared_word_breaches(record, "reason", filter(None, [record.reason]), contract.reasons)
     if (ruling.outcome == "indeterminate") != bool(record.reason):
         cause = "an indeterminate decision must give a reason, and no other may"
         reasons = format_list(contract.reasons, 30)
@@ -158,14 +142,10 @@ def _find_decision_contract_breaches(
         yield Breach(record, "not_determinate", f"{must}: the operation is not recognized")
     needs = contract.transitions
     present = {step.kind for step in packet.transitions if needs.get(step.kind) == "if_present"}
-    if lacking := _describe_missing_transitions(
-        packet, {*present, *(k for k in needs if needs[k] == "required")}
-    ):
+    if lacking := _describe_missing_transitions(packet, {*present, *(k for k in needs if needs[k] == "required")}):
         yield Breach(record, "not_determinate", f"{must}: {lacking}")
     if absent := sorted({*ruling.parts} - {part.kind for part in packet.parts}):
-        yield Breach(
-            record, "unsupported", f"{record.decision} needs the part {format_list(absent)}"
-        )
+        yield Breach(record, "unsupported", f"{record.decision} needs the part {format_list(absent)}")
     if ruling.constraints and {*ruling.constraints}.isdisjoint(c.kind for c in packet.constraints):
         needed = " or ".join(ruling.constraints)
         yield Breach(record, "unsupported", f"{record.decision} needs the constraint {needed}")
@@ -195,13 +175,9 @@ def _find_llm_call_contract_breaches(
     if call.failed:
         yield Breach(call, "call_failed", "the call failed outright, so silence means nothing")
     if not (residual := (contract.residuals or {}).get(call.question)):
-        yield from _find_undeclared_word_breaches(
-            call, "residual question", [call.question], contract.residuals or ()
-        )
+        yield from _find_undeclared_word_breaches(call, "residual question", [call.question], contract.residuals or ())
         return
-    yield from _find_undeclared_word_breaches(
-        call, "answer", filter(None, [call.answer]), residual.answers
-    )
+    yield from _find_undeclared_word_breaches(call, "answer", filter(None, [call.answer]), residual.answers)
     if lacking := _describe_missing_transitions(packet, residual.needs):
         yield Breach(call, "asked_too_soon", f"{call.question} may not be asked yet: {lacking}")
 
@@ -219,9 +195,7 @@ def _find_ignored_llm_answers(
         if call.answer and call.question in residuals
     }
     if led_to != {record.decision}:
-        cause = (
-            f"a language model was asked, and its valid replies are not all for {record.decision}"
-        )
+        cause = f"a language model was asked, and its valid replies are not all for {record.decision}"
         yield Breach(record, "answer_ignored", cause)
 
 

@@ -12,9 +12,7 @@ from heldout.ledger.encoding import Count, Digest, Record, Text, digest, encode
 LineOrColumnNumber = Annotated[int, Meta(ge=1, le=2**53 - 1)]
 JsonSafeInteger = Annotated[int, Meta(ge=1 - 2**53, le=2**53 - 1)]
 PassedOrFailed = Literal["passed", "failed"]
-DetectorStageName = Literal[
-    "questions", "recognized", "transitions", "objects", "constraints", "outcomes"
-]
+DetectorStageName = Literal["questions", "recognized", "transitions", "objects", "constraints", "outcomes"]
 
 
 class Finding(Record, frozen=True, gc=False):

@@ -47,10 +47,7 @@ def assign_rungs_to_findings(
 ) -> list[FindingWithRung]:
     """Rank an arm's findings on one input. Only labels can give `execution_confirmed`, later."""
     if evidence is None:
-        return [
-            FindingWithRung(finding, *_choose_finding_rung(arm, finding.rule))
-            for finding in findings
-        ]
+        return [FindingWithRung(finding, *_choose_finding_rung(arm, finding.rule)) for finding in findings]
     declared, rows = DeclaredContractsAndModels.from_arm_declarations(arm), []
     for question in evidence.questions:
         if declared.get_question_outcome(question) == "violated":
@@ -65,9 +62,7 @@ def assign_rungs_to_findings(
     return sorted(rows, key=lambda row: row.finding.get_finding_sort_key())
 
 
-def _choose_finding_rung(
-    arm: Arm, rule: str, was_asked: bool = False
-) -> tuple[Rung, FindingRungReasonCode]:
+def _choose_finding_rung(arm: Arm, rule: str, was_asked: bool = False) -> tuple[Rung, FindingRungReasonCode]:
     if was_asked:
         return "suspicion", "language_model"
     if not arm.engine:

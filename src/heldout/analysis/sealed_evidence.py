@@ -20,9 +20,7 @@ CodeLocationT = TypeVar("CodeLocationT", bound=CodeLocation)
 PathRenamingFunction = Callable[[str], str]
 
 
-def replace_question_packet(
-    question: CodeQuestionWithDecision, packet: CodeFactsPacket
-) -> CodeQuestionWithDecision:
+def replace_question_packet(question: CodeQuestionWithDecision, packet: CodeFactsPacket) -> CodeQuestionWithDecision:
     """Return the question with another packet, and with its records bound to that one's digest."""
     digest = packet.compute_packet_digest()
     return CodeQuestionWithDecision(
@@ -33,9 +31,7 @@ def replace_question_packet(
     )
 
 
-def rename_paths_in_packet(
-    packet: CodeFactsPacket, rename: PathRenamingFunction
-) -> CodeFactsPacket:
+def rename_paths_in_packet(packet: CodeFactsPacket, rename: PathRenamingFunction) -> CodeFactsPacket:
     def rename_all(marks: tuple[CodeLocationT, ...]) -> tuple[CodeLocationT, ...]:
         return tuple(replace(mark, path=rename(mark.path)) for mark in marks)
 
@@ -69,23 +65,17 @@ def redact_evidence_text_and_paths(
     )
     unread = tuple(sorted(map(hide or str, evidence.end.unread)))
     known = {alias[name]: inputs for name, inputs in others.items()}
-    return DetectorEvidenceForInput(
-        tuple(questions), replace(evidence.end, unread=unread), input_id, known or None
-    )
+    return DetectorEvidenceForInput(tuple(questions), replace(evidence.end, unread=unread), input_id, known or None)
 
 
-def evidence_has_free_text(
-    evidence: DetectorEvidenceForInput, declared: DeclaredContractsAndModels
-) -> bool:
+def evidence_has_free_text(evidence: DetectorEvidenceForInput, declared: DeclaredContractsAndModels) -> bool:
     for question in evidence.questions:
         fields = question.packet.fields or {}
         records: list[DetectorDecisionLine | LlmCallEvidenceLine] = [
             question.decision,
             *question.calls,
         ]
-        if fields != _blank_packet_text_fields(question.packet, declared) or any(
-            r.note for r in records
-        ):
+        if fields != _blank_packet_text_fields(question.packet, declared) or any(r.note for r in records):
             return True
     return not all(proof.other.isdigit() for q in evidence.questions for proof in q.proofs)
 

@@ -34,9 +34,7 @@ def verify_ledger(ledger: Connection, trust: TrustedLedgerPinOption = None) -> C
         "",
         "This could not rule out:",
         *(f"  - {doubt}" for doubt in result.not_ruled_out),
-        *text.format_next_command_hint(
-            "heldout checkpoint > checkpoint.txt", "and give it to someone else to keep"
-        ),
+        *text.format_next_command_hint("heldout checkpoint > checkpoint.txt", "and give it to someone else to keep"),
     ]
     return CommandOutput(result, lines)
 
@@ -46,9 +44,7 @@ def print_checkpoint(ledger: Connection) -> CommandOutput:
     from heldout.auditing.verify import checkpoint
 
     result = checkpoint(ledger)
-    notes = text.format_next_command_hint(
-        "heldout verify --trust FILE", "with this note saved as FILE"
-    )
+    notes = text.format_next_command_hint("heldout verify --trust FILE", "with this note saved as FILE")
     return CommandOutput(result, map(text.NoWrapLine, result.note.splitlines()), notes=notes)
 
 
@@ -93,9 +89,7 @@ def show_ledger_diff(
     end: Annotated[int, typer.Argument(metavar="B", help="The later event's position.")],
     projection: Annotated[
         list[str] | None,
-        typer.Option(
-            help="status, census, roles (the default three), heads, reviews, scores, watchlist."
-        ),
+        typer.Option(help="status, census, roles (the default three), heads, reviews, scores, watchlist."),
     ] = None,
 ) -> CommandOutput:
     """Show how the ledger's status, census and roles changed between two events."""
@@ -105,19 +99,13 @@ def show_ledger_diff(
 
     def cell(value: object) -> str:
         whole = json.dumps(value, ensure_ascii=False)
-        return (
-            whole
-            if len(whole) <= _MAX_DIFF_VALUE_CHARS
-            else f"{whole[:_MAX_DIFF_VALUE_CHARS]}… (--json has all)"
-        )
+        return whole if len(whole) <= _MAX_DIFF_VALUE_CHARS else f"{whole[:_MAX_DIFF_VALUE_CHARS]}… (--json has all)"
 
     def lines() -> Iterator[str]:
         for change in result.changes:
             yield text.BoldHeadingLine(" ".join(change.path))
             sides = ("-", change.before), ("+", change.after)
-            yield from (
-                text.NoWrapLine(f"  {sign} {cell(v)}") for sign, v in sides if v is not None
-            )
+            yield from (text.NoWrapLine(f"  {sign} {cell(v)}") for sign, v in sides if v is not None)
         if not result.changes:
             yield "Nothing changed."
         yield from text.format_next_command_hint(f"heldout log --at {max(start, end)}")
@@ -130,12 +118,8 @@ def write_or_check_receipt(
     positions: Annotated[
         list[int] | None, typer.Argument(metavar="POSITION...", help="Events to prove, in order.")
     ] = None,
-    since: Annotated[
-        str | None, typer.Option(metavar="CHECKPOINT", help="Prove that the log extends this.")
-    ] = None,
-    under: Annotated[
-        str | None, typer.Option(metavar="CHECKPOINT", help="Prove under this, not the latest.")
-    ] = None,
+    since: Annotated[str | None, typer.Option(metavar="CHECKPOINT", help="Prove that the log extends this.")] = None,
+    under: Annotated[str | None, typer.Option(metavar="CHECKPOINT", help="Prove under this, not the latest.")] = None,
     output: Annotated[str | None, typer.Option(metavar="FILE", help="Where to save it.")] = None,
     check: Annotated[
         str | None, typer.Option(metavar="RECEIPT", help="Check a receipt instead, with no ledger.")
@@ -171,10 +155,7 @@ def _show_receipt_check(file: str, trust: str | None) -> CommandOutput:
     from heldout.auditing.prove import check_receipt
 
     proved = check_receipt(file, trust=trust)
-    lines = [
-        f"The receipt holds for ledger {proved.ledger}, "
-        f"as {proved.signer} signed it at event {proved.size}."
-    ]
+    lines = [f"The receipt holds for ledger {proved.ledger}, as {proved.signer} signed it at event {proved.size}."]
     if proved.extends:
         lines.append(f"That extends the checkpoint of {proved.extends} events.")
     if rows := [(row.position, row.actor, row.type, row.summary) for row in proved.events]:
@@ -182,7 +163,5 @@ def _show_receipt_check(file: str, trust: str | None) -> CommandOutput:
     if proved.trust == "unpinned":
         unpinned = f"! This is unpinned: only {proved.key} vouches for it. Give --trust."
         lines.append(text.YellowWarningLine(unpinned))
-    lines += text.format_next_command_hint(
-        "heldout replay BUNDLE", "to check the rules and the score as well"
-    )
+    lines += text.format_next_command_hint("heldout replay BUNDLE", "to check the rules and the score as well")
     return CommandOutput(proved, lines)

@@ -67,23 +67,17 @@ class BundleWriter:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        spool = partial(
-            SpooledTemporaryFile[bytes], _MAX_IN_MEMORY_SPOOL_BYTES, dir=str(path.parent)
-        )
+        spool = partial(SpooledTemporaryFile[bytes], _MAX_IN_MEMORY_SPOOL_BYTES, dir=str(path.parent))
         self._log = {EVENTS_FILE: spool(), SIGNATURES_FILE: spool()}
 
     def add_ledger_commit_to_bundle(self, commit: Commit) -> None:
         self._log[EVENTS_FILE].write(b"\n".join(commit.bodies) + b"\n")
         self._log[SIGNATURES_FILE].write(commit.note)
 
-    def write_bundle_zip(
-        self, plan: str, end: MerkleCheckpoint, artifacts: Iterable[bytes]
-    ) -> None:
+    def write_bundle_zip(self, plan: str, end: MerkleCheckpoint, artifacts: Iterable[bytes]) -> None:
         """Write the zip file. The same ledger position always gives the same members."""
         digests = map(_hash_temp_file, self._log.values())
-        index = BundleTableOfContents(
-            1, plan, end.ledger, end.size, b64encode(end.root).decode(), *digests
-        )
+        index = BundleTableOfContents(1, plan, end.ledger, end.size, b64encode(end.root).decode(), *digests)
         with (
             atomic_files.write_file_atomically(self._path) as file,
             zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
@@ -126,9 +120,7 @@ class BundleReader:
                     f"{path}: this is not a whole zip file ({error}).",
                     "Give a file that `heldout export` wrote.",
                 ) from None
-        self._unread = Counter(
-            m.filename for m in self._archive.infolist() if not _is_artifacts_folder(m)
-        )
+        self._unread = Counter(m.filename for m in self._archive.infolist() if not _is_artifacts_folder(m))
 
     def close(self) -> None:
         self._archive.close()
@@ -168,27 +160,19 @@ class BundleReader:
         while lines := list(islice(signatures, signed_notes.SIGNED_CHECKPOINT_LINE_COUNT)):
             end = lines[1].strip() if len(lines) > 1 else b""
             if not (end.isdigit() and len(end) < 17 and int(end) > done):
-                raise self.make_corrupt_bundle_error(
-                    SIGNATURES_FILE, f"the note after event {done} has no valid size"
-                )
+                raise self.make_corrupt_bundle_error(SIGNATURES_FILE, f"the note after event {done} has no valid size")
             bodies = [line[:-1] for line in islice(events, int(end) - done)]
             if done + len(bodies) != int(end):
-                raise self.make_corrupt_bundle_error(
-                    EVENTS_FILE, f"it ends before event {int(end)}, which is signed"
-                )
+                raise self.make_corrupt_bundle_error(EVENTS_FILE, f"it ends before event {int(end)}, which is signed")
             done = int(end)
             progress.report("Verifying events", done, size)
             if done > after:
                 yield Commit(bodies, b"".join(lines))
         if next(events, None) is not None:
-            raise self.make_corrupt_bundle_error(
-                EVENTS_FILE, f"no signature covers event {done + 1}"
-            )
+            raise self.make_corrupt_bundle_error(EVENTS_FILE, f"no signature covers event {done + 1}")
 
     def read_artifact(self, address: str) -> bytes:
-        return verify_artifact_digest(
-            address, self._read_zip_member(f"artifacts/{address}", 2 * MAX_DATA_FILE_BYTES)
-        )
+        return verify_artifact_digest(address, self._read_zip_member(f"artifacts/{address}", 2 * MAX_DATA_FILE_BYTES))
 
     def list_artifacts(self) -> Iterator[str]:
         names = self._archive.namelist()
@@ -197,9 +181,7 @@ class BundleReader:
     def require_all_zip_members_read(self) -> None:
         """Refuse a bundle with a member that the replay did not read, and so did not verify."""
         if self._unread:
-            raise self.make_corrupt_bundle_error(
-                format_list(sorted(self._unread)), "it is no part of this replay"
-            )
+            raise self.make_corrupt_bundle_error(format_list(sorted(self._unread)), "it is no part of this replay")
 
     def make_corrupt_bundle_error(self, member: str, cause: str) -> Untrusted:
         return Untrusted("bad_bundle", f"{member}: {cause}.", _BAD_BUNDLE_ADVICE, member=member)

@@ -55,19 +55,13 @@ LEDGER_PROJECTIONS_BY_NAME = {
     "roles": LedgerProjectionDefinition(
         Authority, lambda view, _: summarize_grants_and_keys(view.state, view.last_commit_time)
     ),
-    "heads": LedgerProjectionDefinition(
-        dict[str, Head], lambda view, _: view.state.get_all(STREAM_HEADS_TABLE)
-    ),
+    "heads": LedgerProjectionDefinition(dict[str, Head], lambda view, _: view.state.get_all(STREAM_HEADS_TABLE)),
     "reviews": LedgerProjectionDefinition(
         list[Review],
-        lambda v, names: [
-            summarize_proposal_for_review(v, row, names) for row in list_pending_proposals(v.state)
-        ],
+        lambda v, names: [summarize_proposal_for_review(v, row, names) for row in list_pending_proposals(v.state)],
     ),
     "scores": LedgerProjectionDefinition(dict[str, Score | None], _score_released_plans),
-    "watchlist": LedgerProjectionDefinition(
-        ReservedNameWatchlist, lambda view, _: make_reserved_name_watchlist(view)
-    ),
+    "watchlist": LedgerProjectionDefinition(ReservedNameWatchlist, lambda view, _: make_reserved_name_watchlist(view)),
 }
 _DEFAULT_DIFF_PROJECTION_NAMES = ("status", "census", "roles")
 
@@ -93,12 +87,8 @@ def why(ledger: Connection, position: int, *, at: int | None = None) -> Why:
     """
     view, prover = ledger.view(at), ledger.ledger_log.get_merkle_prover()
     require_position_within_log(position, view.checkpoint.size)
-    read_entry = cache(
-        lambda number: CUSTODY_EVENT_RULEBOOK.decode(prover.read_event_bytes(number))
-    )
-    return explain_event_authorization(
-        view.state, position, ledger.get_current_or_as_of_time(view, at), read_entry
-    )
+    read_entry = cache(lambda number: CUSTODY_EVENT_RULEBOOK.decode(prover.read_event_bytes(number)))
+    return explain_event_authorization(view.state, position, ledger.get_current_or_as_of_time(view, at), read_entry)
 
 
 def projection(ledger: Connection, name: str, *, at: int | None = None) -> bytes:
@@ -108,9 +98,7 @@ def projection(ledger: Connection, name: str, *, at: int | None = None) -> bytes
     """
     view = ledger.replay_ledger_from_start(at)
     return to_json(
-        _get_ledger_projection_by_name(name).compute(
-            view, make_plaintext_name_list_reader(view.read_artifact)
-        )
+        _get_ledger_projection_by_name(name).compute(view, make_plaintext_name_list_reader(view.read_artifact))
     )
 
 
@@ -119,16 +107,10 @@ def diff(ledger: Connection, start: int, end: int, *names: str) -> Difference:
 
     With no names, compare status, census and roles.
     """
-    chosen = {
-        name: _get_ledger_projection_by_name(name)
-        for name in names or _DEFAULT_DIFF_PROJECTION_NAMES
-    }
+    chosen = {name: _get_ledger_projection_by_name(name) for name in names or _DEFAULT_DIFF_PROJECTION_NAMES}
     open_names = ledger.make_repository_names_decrypter()
     before, after = (
-        {
-            name: msgspec.json.decode(to_json(kind.compute(view, open_names)))
-            for name, kind in chosen.items()
-        }
+        {name: msgspec.json.decode(to_json(kind.compute(view, open_names))) for name, kind in chosen.items()}
         for view in ledger.ledger_log.read_snapshots_at_positions([start, end])
     )
     return Difference(start, end, list(_diff_json([], before, after)))

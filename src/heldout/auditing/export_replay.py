@@ -45,9 +45,7 @@ def export(ledger: Connection, plan: str, path: PathName) -> Exported:
     target, store = Path(path), ledger.ledger_log.store
     with translate_os_errors(target):
         if target.exists() and not _is_old_bundle_or_empty_file(target):
-            raise BadInput(
-                "file_exists", f"{target} exists, and is not a bundle.", "Give another name."
-            )
+            raise BadInput("file_exists", f"{target} exists, and is not a bundle.", "Give another name.")
     needed: set[str] = set()
 
     def read(address: str) -> bytes:
@@ -65,17 +63,13 @@ def export(ledger: Connection, plan: str, path: PathName) -> Exported:
     return Exported(str(target), plan, chain.checkpoint.ledger, chain.tree.size)
 
 
-def replay(
-    path: PathName, *, cases: bool = False, findings: bool = False, trust: PathName | None = None
-) -> Score:
+def replay(path: PathName, *, cases: bool = False, findings: bool = False, trust: PathName | None = None) -> Score:
     """Verify a bundle and compute its score again, with no ledger and no key.
 
     `trust` is a ledger id or a checkpoint file. Without it, nothing says whose ledger this is.
     `cases` and `findings` add each case's outcome and each finding.
     """
-    return verify_and_score_bundle(
-        path, read_trusted_ledger_pin(trust), cases=cases, findings=findings
-    )[0]
+    return verify_and_score_bundle(path, read_trusted_ledger_pin(trust), cases=cases, findings=findings)[0]
 
 
 def verify_and_score_bundle(
@@ -120,9 +114,7 @@ def _replay_bundle_events(
         bundle.list_tampered_zip_members(index),
     )
     try:
-        verify_and_apply_commits(
-            chain, bundle.read_commits(0, index.size), [pin] if pin else [], visit
-        )
+        verify_and_apply_commits(chain, bundle.read_commits(0, index.size), [pin] if pin else [], visit)
     except Untrusted as error:
         if "position" in error.details or error.details.get("member") not in (None, *changed):
             error.details["member"] = member = " and ".join(changed or [EVENTS_FILE])

@@ -40,9 +40,7 @@ class LedgerApplication(Application[str]):
     name = "heldout"
     log_section_size = 1000
 
-    def __init__(
-        self, env: Mapping[str, str] | None = None, *, session: "Session | None" = None
-    ) -> None:
+    def __init__(self, env: Mapping[str, str] | None = None, *, session: "Session | None" = None) -> None:
         self._session = session
         super().__init__(env)
 

@@ -96,23 +96,15 @@ def check_receipt(path: PathName, *, trust: PathName | None = None) -> Proved:
     end = signed_notes.parse_checkpoint(text or b"")
     if end is None or end.format_checkpoint_text() != text:
         raise _make_invalid_receipt_error(path, f"its checkpoint is not signed by {receipt.signer}")
-    first, *entries = (
-        _verify_event_inclusion_proof(path, row, end) for row in (receipt.first, *receipt.events)
-    )
+    first, *entries = (_verify_event_inclusion_proof(path, row, end) for row in (receipt.first, *receipt.events))
     created = first[0].event
     if first[1].hex() != end.ledger or not isinstance(created, LedgerCreated):
         raise _make_invalid_receipt_error(path, "its first event is not that of its ledger")
     old = None
     if receipt.extends:
         old = signed_notes.parse_checkpoint(receipt.extends.checkpoint.encode())
-        if (
-            not old
-            or old.ledger != end.ledger
-            or not _extends_checkpoint(old, end, receipt.extends)
-        ):
-            raise _make_invalid_receipt_error(
-                path, "its checkpoint does not extend the earlier one"
-            )
+        if not old or old.ledger != end.ledger or not _extends_checkpoint(old, end, receipt.extends):
+            raise _make_invalid_receipt_error(path, "its checkpoint does not extend the earlier one")
     if pin:
         last = max((entry.position for entry, _ in entries), default=1)
         _require_receipt_matches_trust_pin(pin, end, old if old and last <= old.size else None)
@@ -132,9 +124,7 @@ def check_receipt(path: PathName, *, trust: PathName | None = None) -> Proved:
 def _read_checkpoint_file(prover: MerkleProver, file: PathName) -> MerkleCheckpoint:
     pin = parse_trusted_ledger_pin(file, "--trust")
     if not pin.checkpoint:
-        raise BadInput(
-            "bad_trust", f"{file} is no checkpoint.", "Save `heldout checkpoint`'s note."
-        )
+        raise BadInput("bad_trust", f"{file} is no checkpoint.", "Save `heldout checkpoint`'s note.")
     return prover.require_log_extends_checkpoint(pin._replace(source=f"the checkpoint {file}"))
 
 
@@ -142,27 +132,19 @@ def _verify_event_inclusion_proof(
     path: PathName, row: MerkleInclusionProof, end: MerkleCheckpoint
 ) -> tuple[Entry[Event], bytes]:
     leaf = hash_merkle_leaf(row.body.encode())
-    if not merkle_proofs.is_inclusion_proof_valid(
-        leaf, row.position - 1, end.size, row.proof, end.root
-    ):
+    if not merkle_proofs.is_inclusion_proof_valid(leaf, row.position - 1, end.size, row.proof, end.root):
         raise _make_invalid_receipt_error(path, f"event {row.position} is not under its checkpoint")
     try:
         entry = CUSTODY_EVENT_RULEBOOK.decode(row.body.encode())
     except (msgspec.DecodeError, RecursionError):
-        raise _make_invalid_receipt_error(
-            path, f"event {row.position} is damaged, or needs a newer heldout"
-        ) from None
+        raise _make_invalid_receipt_error(path, f"event {row.position} is damaged, or needs a newer heldout") from None
     if entry.position != row.position:
         raise _make_invalid_receipt_error(path, f"event {row.position} claims another position")
     return entry, leaf
 
 
-def _extends_checkpoint(
-    old: MerkleCheckpoint, end: MerkleCheckpoint, extended: MerkleConsistencyProof
-) -> bool:
-    return merkle_proofs.is_consistency_proof_valid(
-        old.size, old.root, end.size, end.root, extended.proof
-    )
+def _extends_checkpoint(old: MerkleCheckpoint, end: MerkleCheckpoint, extended: MerkleConsistencyProof) -> bool:
+    return merkle_proofs.is_consistency_proof_valid(old.size, old.root, end.size, end.root, extended.proof)
 
 
 def _require_receipt_matches_trust_pin(

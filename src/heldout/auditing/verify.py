@@ -52,9 +52,7 @@ def verify(ledger: Connection, *, trust: PathName | None = None) -> Verified:
     pin = read_trusted_ledger_pin(trust)
     store = ledger.open_ledger_log(pin).store
     audit = _LedgerCommitAuditor(store)
-    view = ledger.ledger_log.replay_and_verify_whole_log(
-        pin, audit.audit_ledger_commit
-    ).get_ledger_snapshot()
+    view = ledger.ledger_log.replay_and_verify_whole_log(pin, audit.audit_ledger_commit).get_ledger_snapshot()
     lost = view.state.get_all(LOST_ARTIFACTS_TABLE).keys()
     addresses = sorted((audit.artifacts - lost).union(store.list_artifacts()))
     for done, address in enumerate(addresses):
@@ -65,9 +63,7 @@ def verify(ledger: Connection, *, trust: PathName | None = None) -> Verified:
     for name, plan in view.state.get_all(PLANS).items():
         if plan.state == "released":
             try:
-                rescore_and_verify_plan_result(
-                    require_released_plan(view.state, name), store.read_artifact
-                )
+                rescore_and_verify_plan_result(require_released_plan(view.state, name), store.read_artifact)
                 measured.add(name)
             except Untrusted as error:
                 if error.details.get("artifact") not in lost:
@@ -76,9 +72,7 @@ def verify(ledger: Connection, *, trust: PathName | None = None) -> Verified:
         if decided.plan in measured:
             _require_score_supports_promotion(view, decided, position)
     if audit.backwards:
-        audit.cautions.append(
-            f"Claimed time runs backwards at event {format_list(audit.backwards)}."
-        )
+        audit.cautions.append(f"Claimed time runs backwards at event {format_list(audit.backwards)}.")
     if lost:
         audit.cautions.append(f"A recovery gave up these artifacts as lost: {format_list(lost)}.")
     size = view.checkpoint.size
@@ -110,9 +104,7 @@ class _LedgerCommitAuditor:
         self.backwards: list[int] = []
         self.cautions: list[str] = []
 
-    def audit_ledger_commit(
-        self, chain: CommitChainVerifier, admitted: VerifiedLedgerCommit
-    ) -> None:
+    def audit_ledger_commit(self, chain: CommitChainVerifier, admitted: VerifiedLedgerCommit) -> None:
         self._check_filing(admitted)
         self.commits += 1
         first = admitted.entries[0]
@@ -134,19 +126,13 @@ def _require_score_supports_promotion(view: View, decided: PlanDecided, position
     arm = decided.arm or terms.list_candidate_arms()[0]
     try:
         is_supported = not any(
-            find_failed_gates_and_comparisons(
-                compute_spent_plan_score(view, plan), arm, decided.scopes or terms.scopes
-            )
+            find_failed_gates_and_comparisons(compute_spent_plan_score(view, plan), arm, decided.scopes or terms.scopes)
         )
     except Invalid:
         is_supported = False
     if not is_supported:
-        message = (
-            f"Event {position} promotes the candidate of {plan}, which its score does not bear out."
-        )
-        raise Untrusted(
-            "decision_mismatch", message, "Ship nothing on it. Whoever signed it must explain."
-        )
+        message = f"Event {position} promotes the candidate of {plan}, which its score does not bear out."
+        raise Untrusted("decision_mismatch", message, "Ship nothing on it. Whoever signed it must explain.")
 
 
 def _list_tampering_not_ruled_out(pin: TrustedLedgerCheckpoint | None, size: int) -> list[str]:

@@ -45,9 +45,7 @@ def freeze_population(
     replaces: ReplacedPopulationsOption = None,
     leave_out_used: Annotated[
         bool,
-        typer.Option(
-            "--leave-out-used", help="Leave out repositories that were frozen or influenced."
-        ),
+        typer.Option("--leave-out-used", help="Leave out repositories that were frozen or influenced."),
     ] = False,
     clones: FreezeGitClonesFolderOption = None,
     form: source_options.CaseFileFormatOption = "csv",
@@ -145,18 +143,14 @@ def seal_arm_output(
     ],
     check: CheckOnlyOption = False,
     reason: ReasonTextOption = None,
-    clones: Annotated[
-        str | None, typer.Option(metavar="DIR", help="Check the paths against these clones.")
-    ] = None,
+    clones: Annotated[str | None, typer.Option(metavar="DIR", help="Check the paths against these clones.")] = None,
     yes: Annotated[
         bool, typer.Option("--yes", help="Seal findings that all lie outside the claimed families.")
     ] = False,
     root: source_options.SarifRootPrefixOption = None,
     case_column: source_options.CaseIdColumnOption = "case",
     flagged_column: source_options.PredictionColumnOption = "flagged",
-    cost: Annotated[
-        str | None, typer.Option(metavar="AMOUNT", help="What the arm cost in all, to compare.")
-    ] = None,
+    cost: Annotated[str | None, typer.Option(metavar="AMOUNT", help="What the arm cost in all, to compare.")] = None,
     once: IdempotencyKeyOption = None,
 ) -> CommandOutput:
     """Check an arm's output and seal it. Sealing again proposes a replacement."""
@@ -166,15 +160,10 @@ def seal_arm_output(
     output = Output(path, root, case_column, flagged_column, cost)
     if check:
         checked = sealing.check_seal(ledger, plan, arm, output, clones=clones, outside_families=yes)
-        passed = (
-            f"The checks pass: {checked.totals.describe_observation_totals()}. "
-            "Nothing was recorded."
-        )
+        passed = f"The checks pass: {checked.totals.describe_observation_totals()}. Nothing was recorded."
         again = text.format_next_command_hint("the same command, without --check")
         return CommandOutput(checked, [passed, *_format_finding_path_check_notes(checked), *again])
-    try_seal = partial(
-        sealing.seal, ledger, plan, arm, output, clones=clones, reason=reason, idempotency_key=once
-    )
+    try_seal = partial(sealing.seal, ledger, plan, arm, output, clones=clones, reason=reason, idempotency_key=once)
     try:
         sealed = try_seal(outside_families=yes)
     except Invalid as refusal:
@@ -185,8 +174,7 @@ def seal_arm_output(
     if not isinstance(sealed, sealing.SealedObservation):
         return CommandOutput(sealed, format_new_proposal(sealed))
     lines = [
-        f"Sealed the observation of {arm} at event {sealed.position}: "
-        f"{sealed.totals.describe_observation_totals()}.",
+        f"Sealed the observation of {arm} at event {sealed.position}: {sealed.totals.describe_observation_totals()}.",
         *_format_finding_path_check_notes(sealed),
         f"Commitment: {sealed.commitment}",
     ]
@@ -250,9 +238,7 @@ def reveal_sealed_observation(
         str | None,
         typer.Option(metavar="DIR", help="With --failures: save each one's report and logs here."),
     ] = None,
-    yes: Annotated[
-        bool, typer.Option("--yes", help="Do not ask first. Needed where there is no terminal.")
-    ] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask first. Needed where there is no terminal.")] = False,
 ) -> CommandOutput:
     """Show a sealed observation. This opens the population, which can then never be spent."""
     from heldout.operations import spending
@@ -290,9 +276,7 @@ def _confirm_opening_population(ledger: Connection, plan: str, yes: bool) -> Non
         return
     warning = f"This opens {population.name} to development, for good."
     if not is_interactive():
-        raise Refused(
-            "not_confirmed", f"{warning} Nothing was recorded.", "If you mean that, give --yes."
-        )
+        raise Refused("not_confirmed", f"{warning} Nothing was recorded.", "If you mean that, give --yes.")
     ask_to_confirm(warning, yes)
 
 

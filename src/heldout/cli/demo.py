@@ -65,9 +65,7 @@ def run_demo(
     pause_progress_bar()
     # With --json, standard output is for the one JSON value.
     stream = sys.stderr if "--json" in sys.argv else sys.stdout
-    text.print_lines(
-        [f"Wrote sample cases, a plan and a sample detector's reports to {folder}."], stream
-    )
+    text.print_lines([f"Wrote sample cases, a plan and a sample detector's reports to {folder}."], stream)
     environment = os.environ | {"HELDOUT_LEDGER": ".heldout", "HELDOUT_KEY": "custodian"}
     known: dict[str, str] = {}
     steps = []
@@ -91,9 +89,7 @@ def run_demo(
                 "Its own message, above, says why.",
             )
         known |= {
-            k: hit[1]
-            for k, rule in _PROPOSAL_AND_LEDGER_ID_PATTERNS.items()
-            if (hit := re.search(rule, done.stdout))
+            k: hit[1] for k, rule in _PROPOSAL_AND_LEDGER_ID_PATTERNS.items() if (hit := re.search(rule, done.stdout))
         }
         steps.append({"command": f"heldout {command}", "exit_code": done.returncode})
     look = f"heldout log --ledger {shlex.quote(str(folder / '.heldout'))}"

@@ -30,8 +30,7 @@ def write_demo_files(folder: Path) -> None:
     """
     rows = ["id,repository,path,line,cwe,ecosystem,label"]
     rules = [
-        {"id": f, "properties": {"tags": [f"CWE-{counts[0]}"]}}
-        for f, counts in _DEMO_CWE_AND_HITS_BY_FAMILY.items()
+        {"id": f, "properties": {"tags": [f"CWE-{counts[0]}"]}} for f, counts in _DEMO_CWE_AND_HITS_BY_FAMILY.items()
     ]
     tool = {"driver": {"name": "sample detector", "version": "1.0", "rules": rules}}
     (folder / "detector").mkdir()

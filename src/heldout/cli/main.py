@@ -137,9 +137,7 @@ _HELP_TEXT_BY_COMMAND_GROUP = {
     "key": "Manage keys",
     "store": "Manage where the ledger is stored",
 }
-_INTERRUPTED_WRITE_ADVICE = (
-    "A write is recorded whole or not at all, and `heldout log` shows which."
-)
+_INTERRUPTED_WRITE_ADVICE = "A write is recorded whole or not at all, and `heldout log` shows which."
 
 
 class _UserInterruptError(HeldoutError):
@@ -148,9 +146,7 @@ class _UserInterruptError(HeldoutError):
 
 def build_cli_app(only: str | None = None) -> typer.Typer:
     """Build the typer application: with every command, or for a fast start with `only` one."""
-    known = only in _CLI_SUBCOMMANDS_BY_GROUP or any(
-        only in commands for commands in _COMMANDS_BY_HELP_PANEL.values()
-    )
+    known = only in _CLI_SUBCOMMANDS_BY_GROUP or any(only in commands for commands in _COMMANDS_BY_HELP_PANEL.values())
     app = typer.Typer(
         cls=CommandGroupWithTypelessHelp,
         add_completion=not known,
@@ -189,14 +185,10 @@ def run_command_line(arguments: list[str]) -> int:
     except typer.Abort:
         failure = _UserInterruptError("interrupted", "Interrupted.", _INTERRUPTED_WRITE_ADVICE)
     except MemoryError:
-        failure = StoreFailed(
-            "out_of_memory", "There is not enough memory.", _INTERRUPTED_WRITE_ADVICE
-        )
+        failure = StoreFailed("out_of_memory", "There is not enough memory.", _INTERRUPTED_WRITE_ADVICE)
     except OSError as error:
         place = error.filename or "The output, or a temporary file"
-        failure = StoreFailed(
-            "system_failed", f"{place}: {error.strerror or error}.", _INTERRUPTED_WRITE_ADVICE
-        )
+        failure = StoreFailed("system_failed", f"{place}: {error.strerror or error}.", _INTERRUPTED_WRITE_ADVICE)
         # A reader such as `head` closes the pipe on purpose. The exit code is still no answer.
         is_quiet = isinstance(error, BrokenPipeError)
     return _print_error(failure, "--json" in arguments, is_quiet=is_quiet)
@@ -223,9 +215,7 @@ def _invoke_typer(arguments: list[str]) -> int:
         raise typer.Abort
     # All that typer does by itself is to show help and to complete commands.
     if outcome:
-        raise BadInput(
-            "usage", "Tab completion is not available here.", "Use bash, zsh, fish or PowerShell."
-        )
+        raise BadInput("usage", "Tab completion is not available here.", "Use bash, zsh, fish or PowerShell.")
     return 0
 
 
@@ -240,15 +230,11 @@ def main() -> int:
             stream.reconfigure(encoding=encoding, errors="backslashreplace")
     if not has_output:
         advice = f"Nothing was done. To discard the output, send it to {os.devnull}."
-        return _print_error(
-            StoreFailed("system_failed", "Standard output is closed.", advice), False
-        )
+        return _print_error(StoreFailed("system_failed", "Standard output is closed.", advice), False)
     for index, argument in enumerate(sys.argv):
         decoded = os.fsencode(argument).decode(errors="replace")
         if decoded.count("\ufffd") > argument.count("\ufffd"):
-            error = BadInput(
-                "usage", f"Argument {index} is not UTF-8 text.", "Rename or retype it."
-            )
+            error = BadInput("usage", f"Argument {index} is not UTF-8 text.", "Rename or retype it.")
             return _print_error(error, "--json" in sys.argv)
     return run_command_line(sys.argv[1:])
 
@@ -296,9 +282,7 @@ def _show_version(asked: bool) -> None:
 
 
 def _declare_top_level_cli_options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
-    ] = False,
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
     """Keep a held-out test set in custody, spend it once on a plan, and prove the score.
 

@@ -32,16 +32,12 @@ def show_population_summary(
     population = populations.population(ledger, name, at=at)
 
     def lines() -> Iterator[str]:
-        yield text.BoldHeadingLine(
-            f"{name} is {population.state}, and its labels are {population.labels}"
-        )
+        yield text.BoldHeadingLine(f"{name} is {population.state}, and its labels are {population.labels}")
         yield from format_population_case_counts(population.census)
         if population.repositories:
             yield f"Repositories: {format_list(population.repositories)}"
         yield ""
-        yield from text.format_table(
-            ("event>", "type"), ((t.position, t.type) for t in population.events)
-        )
+        yield from text.format_table(("event>", "type"), ((t.position, t.type) for t in population.events))
         yield from text.format_next_command_hint("heldout status")
 
     return CommandOutput(population, lines())
@@ -60,9 +56,7 @@ def propose_population_withdrawal(
     """Propose to withdraw an unspent population. If no arm saw it, a freeze can replace it."""
     from heldout.operations import populations
 
-    proposed = populations.withdraw_population(
-        ledger, name, reason=reason, inventory=inventory, idempotency_key=once
-    )
+    proposed = populations.withdraw_population(ledger, name, reason=reason, inventory=inventory, idempotency_key=once)
     return CommandOutput(proposed, format_new_proposal(proposed))
 
 
@@ -79,9 +73,7 @@ def open_population_to_development(
         ask_to_confirm(f"This opens {name} to development, for good.", yes)
     opened = populations.open_population(ledger, name, reason=reason)
     line = f"{name} is opened. The guard lets its repositories pass, and none is held out again."
-    return CommandOutput(
-        opened, [line, *text.format_next_command_hint(f"heldout population export {name} FILE.csv")]
-    )
+    return CommandOutput(opened, [line, *text.format_next_command_hint(f"heldout population export {name} FILE.csv")])
 
 
 def propose_population_retirement(

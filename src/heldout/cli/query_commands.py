@@ -60,11 +60,7 @@ def show_ledger_status(ledger: Connection, at: AtLedgerPositionOption = None) ->
         yield from text.format_warning_lines(now.cautions)
         for row in now.proposals:
             yield from text.format_warning_lines(f"{row.proposal}: {loss}" for loss in row.losses)
-        steps = (
-            text.format_next_command_hint("heldout status", "at the ledger's home")
-            if is_away
-            else None
-        )
+        steps = text.format_next_command_hint("heldout status", "at the ledger's home") if is_away else None
         yield from steps or text.format_next_command_hints(now.next)
 
     return CommandOutput(now, lines())
@@ -87,9 +83,7 @@ def show_event_stream_version(
         int | None,
         typer.Option(min=0, metavar="VERSION", help="Wait until its version is past this one."),
     ] = None,
-    timeout: Annotated[
-        float | None, typer.Option(min=0, metavar="SECONDS", help="Wait no longer, and exit 1.")
-    ] = None,
+    timeout: Annotated[float | None, typer.Option(min=0, metavar="SECONDS", help="Wait no longer, and exit 1.")] = None,
 ) -> CommandOutput:
     """Show an event stream's version, state and last digest, or wait for its next event."""
     if not wait and after is None and timeout is None:
@@ -98,14 +92,10 @@ def show_event_stream_version(
         gc.enable()
         found = queries.wait(ledger, stream, after=after, timeout=timeout)
     else:
-        raise BadInput(
-            "usage", "A past position cannot be waited on.", "Give --at, or wait, but not both."
-        )
+        raise BadInput("usage", "A past position cannot be waited on.", "Give --at, or wait, but not both.")
     row = found.stream, found.version, found.state, found.position, found.digest
     lines = text.format_table(("stream", "version>", "state", "event>", "digest"), [row])
-    return CommandOutput(
-        found, [*lines, *text.format_next_command_hint(f"heldout log --stream {found.stream}")]
-    )
+    return CommandOutput(found, [*lines, *text.format_next_command_hint(f"heldout log --stream {found.stream}")])
 
 
 def show_ledger_event_log(

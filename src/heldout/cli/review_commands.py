@@ -27,9 +27,7 @@ ProposalIdCliArgument = Annotated[str, typer.Argument(metavar="ID", help="The pr
 
 def show_proposals(
     ledger: Connection,
-    proposal: Annotated[
-        str | None, typer.Argument(metavar="ID", help="One proposal. Default: all that wait.")
-    ] = None,
+    proposal: Annotated[str | None, typer.Argument(metavar="ID", help="One proposal. Default: all that wait.")] = None,
     at: AtLedgerPositionOption = None,
 ) -> CommandOutput:
     """Show what approving a proposal will do."""
@@ -60,9 +58,7 @@ def show_proposals(
 def approve_proposal(
     ledger: Connection,
     proposal: ProposalIdCliArgument,
-    conflicts: Annotated[
-        str, typer.Option(help='Your conflicts of interest in this proposal, or "none".')
-    ],
+    conflicts: Annotated[str, typer.Option(help='Your conflicts of interest in this proposal, or "none".')],
     yes: SkipConfirmationOption = False,
     once: IdempotencyKeyOption = None,
 ) -> CommandOutput:
@@ -71,9 +67,7 @@ def approve_proposal(
 
     if is_interactive() and (losses := reviewing.review(ledger, proposal).losses):
         ask_to_confirm(" ".join(losses), yes)
-    return _make_proposal_outcome_output(
-        reviewing.approve(ledger, proposal, conflicts=conflicts, idempotency_key=once)
-    )
+    return _make_proposal_outcome_output(reviewing.approve(ledger, proposal, conflicts=conflicts, idempotency_key=once))
 
 
 def reject_proposal(
@@ -85,9 +79,7 @@ def reject_proposal(
     """Reject someone else's proposal."""
     from heldout.operations import reviewing
 
-    return _make_proposal_outcome_output(
-        reviewing.reject(ledger, proposal, reason=reason, idempotency_key=once)
-    )
+    return _make_proposal_outcome_output(reviewing.reject(ledger, proposal, reason=reason, idempotency_key=once))
 
 
 def withdraw_proposal(
@@ -99,9 +91,7 @@ def withdraw_proposal(
     """Take back your own proposal."""
     from heldout.operations import reviewing
 
-    return _make_proposal_outcome_output(
-        reviewing.withdraw(ledger, proposal, reason=reason, idempotency_key=once)
-    )
+    return _make_proposal_outcome_output(reviewing.withdraw(ledger, proposal, reason=reason, idempotency_key=once))
 
 
 def _make_proposal_outcome_output(closed: "Closed") -> CommandOutput:

@@ -44,9 +44,7 @@ def show_plan_score(
     listed = findings or bool(sarif)
     result = score_plan.score(ledger, plan, cases=cases, findings=listed, at=at, trust=trust)
     ids = (
-        own_ids.map_opaque_to_original_case_ids(ledger, result.population)
-        if _score_has_opaque_case_ids(result)
-        else {}
+        own_ids.map_opaque_to_original_case_ids(ledger, result.population) if _score_has_opaque_case_ids(result) else {}
     )
     return _make_score_command_output(export_sarif_if_asked(result, sarif, findings), ids)
 
@@ -96,9 +94,7 @@ def _make_score_command_output(result: "Score", own_ids: Mapping[str, str]) -> C
     """Return a score as a command's output. Only the text, not the JSON, shows the user's ids."""
 
     def lines() -> Iterator[str]:
-        yield from format_plan_score_report(
-            _restore_user_case_ids_in_score(result, own_ids) if own_ids else result
-        )
+        yield from format_plan_score_report(_restore_user_case_ids_in_score(result, own_ids) if own_ids else result)
         if own_ids:
             yield "Your key shows the cases under your own ids. The JSON and a bundle do not."
         elif _score_has_opaque_case_ids(result):

@@ -23,47 +23,23 @@ def show_required_sample_size(
     ledger: Connection,
     expect: Annotated[
         str,
-        _make_proportion_cli_option(
-            "The true rate that you expect; with --margin, the candidate's."
-        ),
+        _make_proportion_cli_option("The true rate that you expect; with --margin, the candidate's."),
     ],
-    at_least: Annotated[
-        str | None, _make_proportion_cli_option("A gate on the lower bound.")
-    ] = None,
-    at_most: Annotated[
-        str | None, _make_proportion_cli_option("A gate on the upper bound.")
-    ] = None,
-    margin: Annotated[
-        str | None, _make_proportion_cli_option("How far the candidate may trail the baseline.")
-    ] = None,
-    better_by: Annotated[
-        str | None, _make_proportion_cli_option("How far the candidate must lead it.")
-    ] = None,
-    baseline: Annotated[
-        str | None, _make_proportion_cli_option("The baseline's true rate. Default: --expect.")
-    ] = None,
+    at_least: Annotated[str | None, _make_proportion_cli_option("A gate on the lower bound.")] = None,
+    at_most: Annotated[str | None, _make_proportion_cli_option("A gate on the upper bound.")] = None,
+    margin: Annotated[str | None, _make_proportion_cli_option("How far the candidate may trail the baseline.")] = None,
+    better_by: Annotated[str | None, _make_proportion_cli_option("How far the candidate must lead it.")] = None,
+    baseline: Annotated[str | None, _make_proportion_cli_option("The baseline's true rate. Default: --expect.")] = None,
     disagree: Annotated[
         str | None,
-        _make_proportion_cli_option(
-            "Cases where just one arm is right. Default: as for independent arms (cautious)."
-        ),
+        _make_proportion_cli_option("Cases where just one arm is right. Default: as for independent arms (cautious)."),
     ] = None,
-    power: Annotated[
-        str, _make_proportion_cli_option("The chance of passing that you want.")
-    ] = "0.8",
-    confidence: Annotated[
-        str, _make_proportion_cli_option("The two-sided confidence level, as in the plan.")
-    ] = "0.95",
-    cases_per_unit: Annotated[
-        int, typer.Option(metavar="N", help="The cases in each repository or group.")
-    ] = 1,
-    correlation: Annotated[
-        str, _make_proportion_cli_option("The correlation between two cases of one unit.")
-    ] = "0.1",
+    power: Annotated[str, _make_proportion_cli_option("The chance of passing that you want.")] = "0.8",
+    confidence: Annotated[str, _make_proportion_cli_option("The two-sided confidence level, as in the plan.")] = "0.95",
+    cases_per_unit: Annotated[int, typer.Option(metavar="N", help="The cases in each repository or group.")] = 1,
+    correlation: Annotated[str, _make_proportion_cli_option("The correlation between two cases of one unit.")] = "0.1",
     arms: Annotated[int, typer.Option(metavar="N", help="Arms that could be authorized.")] = 1,
-    attempt: Annotated[
-        int, typer.Option("--try", metavar="N", help="Which try of this build it is.")
-    ] = 1,
+    attempt: Annotated[int, typer.Option("--try", metavar="N", help="Which try of this build it is.")] = 1,
 ) -> CommandOutput:
     """Say how many cases a gate or a margin needs for a given power. Needs no ledger."""
     from heldout.operations import sizing
@@ -95,16 +71,11 @@ def show_required_sample_size(
             if disagree is None:
                 given += ", as independent arms would"
         else:
-            claim = "A gate of at " + (
-                f"least {need.at_least}" if need.at_least else f"most {need.at_most}"
-            )
+            claim = "A gate of at " + (f"least {need.at_least}" if need.at_least else f"most {need.at_most}")
             given = f"the true rate is {need.expect}"
             if need.mistakes is not None:
                 given += f", and then allows {format_count(need.mistakes, 'mistake')}"
-        chance = (
-            f"The chance of passing at confidence {format_confidence_level(need.confidence)} "
-            f"is {need.power:g}"
-        )
+        chance = f"The chance of passing at confidence {format_confidence_level(need.confidence)} is {need.power:g}"
         if need.units:
             units = f"{format_count(need.units, 'unit')} of {format_count(cases_per_unit, 'case')}"
             yield f"{claim} needs {units}, which is {need.cases:,} in all, if {given}."

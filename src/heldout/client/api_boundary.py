@@ -37,15 +37,10 @@ class Ledger:
     ) -> None:
         location = check_api_argument_type("Ledger", "location", location, PathName | None)
         key = check_api_argument_type("Ledger", "key", key, PathName | None)
-        passphrase = check_api_argument_type(
-            "Ledger", "passphrase", passphrase, PassphraseOrCallback
-        )
+        passphrase = check_api_argument_type("Ledger", "passphrase", passphrase, PassphraseOrCallback)
         # boto3 is optional and slow to import, so a session is known by its method.
         if session is not None and not hasattr(session, "client"):
-            message = (
-                "Ledger(): `session` must be boto3.Session | None, "
-                f"but its type is {type(session).__name__}."
-            )
+            message = f"Ledger(): `session` must be boto3.Session | None, but its type is {type(session).__name__}."
             raise BadInput("bad_value", message, "Pass a value of that type.")
         self._connection = Connection(location, key, passphrase, session=session)
 
@@ -71,9 +66,7 @@ class Ledger:
 def wrap_as_public_api_function(operation: Callable[..., Any]) -> Callable[..., Any]:
     """Wrap an operation so that it checks its arguments' types, and takes a `Ledger`."""
     signature = inspect.signature(operation)
-    parameters = [
-        _make_public_signature_parameter(operation, p) for p in signature.parameters.values()
-    ]
+    parameters = [_make_public_signature_parameter(operation, p) for p in signature.parameters.values()]
     annotations = {parameter.name: parameter.annotation for parameter in parameters}
     exact_types = {name: list_union_type_members(annotations[name]) for name in annotations}
     positional = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
@@ -99,9 +92,7 @@ def wrap_as_public_api_function(operation: Callable[..., Any]) -> Callable[..., 
     return public
 
 
-def _make_public_signature_parameter(
-    operation: Callable[..., Any], parameter: inspect.Parameter
-) -> inspect.Parameter:
+def _make_public_signature_parameter(operation: Callable[..., Any], parameter: inspect.Parameter) -> inspect.Parameter:
     annotation = parameter.annotation
     if isinstance(annotation, str):
         try:

@@ -95,10 +95,7 @@ def _coerce_to_union_member_type(value: Any, annotation: Any) -> object:
         return tuple(_coerce_collection_item(item, parameters[0]) for item in value)
     if expected is Mapping:
         key_type, item_type = parameters
-        return {
-            _coerce_collection_item(k, key_type): _coerce_collection_item(v, item_type)
-            for k, v in value.items()
-        }
+        return {_coerce_collection_item(k, key_type): _coerce_collection_item(v, item_type) for k, v in value.items()}
     return value
 
 

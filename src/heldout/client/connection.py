@@ -125,9 +125,7 @@ class Connection:
         from heldout.files.key_files import read_private_key
 
         if not self._key_file:
-            raise BadInput(
-                "no_key", "This needs your private key.", "Give --key FILE, or set HELDOUT_KEY."
-            )
+            raise BadInput("no_key", "This needs your private key.", "Give --key FILE, or set HELDOUT_KEY.")
         passphrase = self._passphrase
         ask = passphrase if callable(passphrase) else lambda: passphrase
         return read_private_key(Path(self._key_file), ask)
@@ -162,9 +160,7 @@ class Connection:
 
         return cache(open_names)
 
-    def replay_ledger_from_start(
-        self, at: int | None = None, pin: TrustedLedgerCheckpoint | None = None
-    ) -> View:
+    def replay_ledger_from_start(self, at: int | None = None, pin: TrustedLedgerCheckpoint | None = None) -> View:
         """Return the ledger's state by replaying its events, without using any cache."""
         log = self.open_ledger_log(pin)
         return (
@@ -209,34 +205,22 @@ class Connection:
         def attempt(view: View) -> EventsToCommit | None:
             nonlocal earlier, transaction, is_binding
             transaction = Transaction(self.private_signing_key, view, self.confirm, transaction)
-            earlier = (
-                _find_commit_by_idempotency_key(transaction, keyed_request)
-                if keyed_request
-                else None
-            )
+            earlier = _find_commit_by_idempotency_key(transaction, keyed_request) if keyed_request else None
             events = () if earlier else decide(transaction)
-            is_binding = (
-                bool(events) and not at_mirror and _must_bind_home_store_first(transaction, events)
-            )
+            is_binding = bool(events) and not at_mirror and _must_bind_home_store_first(transaction, events)
             if not events:
                 return None
             if is_binding:
-                return EventsToCommit(
-                    transaction.actor, [make_home_bound_event(self.ledger_log.store)]
-                )
+                return EventsToCommit(transaction.actor, [make_home_bound_event(self.ledger_log.store)])
             return EventsToCommit(transaction.actor, events, keyed_request, transaction.artifacts)
 
-        append = partial(
-            self.ledger_log.decide_and_append_commit, read_back=read_back, at_mirror=at_mirror
-        )
+        append = partial(self.ledger_log.decide_and_append_commit, read_back=read_back, at_mirror=at_mirror)
         admitted = append(self.private_signing_key, attempt)
         if is_binding:
             admitted = append(self.private_signing_key, attempt)
         if admitted is None:
             return earlier
-        return LedgerCommitResult(
-            admitted.entries[0].stream, admitted.entries[0].position, False, admitted
-        )
+        return LedgerCommitResult(admitted.entries[0].stream, admitted.entries[0].position, False, admitted)
 
 
 def make_home_bound_event(store: LedgerStoreBackend) -> HomeBound:

@@ -30,10 +30,8 @@ def require_copy_can_be_ledger_home(log: LedgerLogWriter, view: View, claim: Hom
     if log.is_previous_home_store(view.state):
         raise Refused(
             "ledger_moved",
-            "This store was closed, "
-            f"and {home.describe_store_location()} may have taken any number of commits.",
-            f"Finish the move with `heldout copy --move`, claim a copy of that, "
-            f"or {_LEDGER_RECOVERY_ADVICE}.",
+            f"This store was closed, and {home.describe_store_location()} may have taken any number of commits.",
+            f"Finish the move with `heldout copy --move`, claim a copy of that, or {_LEDGER_RECOVERY_ADVICE}.",
         )
     seen = log.client_state.find_latest_seen_checkpoint(view.checkpoint.ledger)
     if seen and seen.size > size:
@@ -53,9 +51,7 @@ def require_copy_can_be_ledger_home(log: LedgerLogWriter, view: View, claim: Hom
             )
 
 
-def require_new_ledger_home_approvable(
-    log: LedgerLogWriter, view: View, claim: HomeClaimed
-) -> None:
+def require_new_ledger_home_approvable(log: LedgerLogWriter, view: View, claim: HomeClaimed) -> None:
     require_copy_can_be_ledger_home(log, view, claim)
     home = get_current_home_store(view.state)
     # No client can have seen an unbound home and know that it was not a copy.
@@ -63,8 +59,7 @@ def require_new_ledger_home_approvable(
         raise Refused(
             "home_never_seen",
             "This client has never read the old home, so it cannot tell that nothing is missing.",
-            "Approve on a machine that has. "
-            f"If there is none, a custodian must {_LEDGER_RECOVERY_ADVICE}.",
+            f"Approve on a machine that has. If there is none, a custodian must {_LEDGER_RECOVERY_ADVICE}.",
         )
 
 
@@ -85,11 +80,7 @@ def list_new_ledger_home_cautions(log: LedgerLogWriter, view: View) -> Iterator[
 
 
 def _list_other_ledger_home_locations(log: LedgerLogWriter, home: Home) -> list[str]:
-    return [
-        place
-        for place in log.client_state.list_home_store_locations(home)
-        if place != log.store.place
-    ]
+    return [place for place in log.client_state.list_home_store_locations(home) if place != log.store.place]
 
 
 def _may_be_ledger_home_folder(place: str, home: Home) -> bool:

@@ -28,9 +28,7 @@ class _LostLedgerCommitsSummary(Record, frozen=True):
     others: tuple[str, ...]
 
 
-def list_released_unspent_populations(
-    state: State, has_artifact: Callable[[str], object]
-) -> list[str]:
+def list_released_unspent_populations(state: State, has_artifact: Callable[[str], object]) -> list[str]:
     """Return the populations whose labels are released, although this history has no spend."""
     return [
         name
@@ -85,9 +83,7 @@ def summarize_lost_ledger_commits(
     return lambda: log.client_state.save_commits_lost_in_recovery(ledger, recovery, encode(known))
 
 
-def list_lost_ledger_commit_cautions(
-    log: LedgerLogWriter, view: View, population: str
-) -> Iterator[str]:
+def list_lost_ledger_commit_cautions(log: LedgerLogWriter, view: View, population: str) -> Iterator[str]:
     """Yield sentences that tell a reviewer what this client saw of the lost commits."""
     loss, known = (
         get_latest_ledger_commit_loss(view.state),
@@ -119,14 +115,9 @@ def refuse_if_retired_in_lost_history(log: LedgerLogWriter, view: View, populati
             )
 
 
-def _load_lost_ledger_commit_summaries(
-    log: LedgerLogWriter, view: View
-) -> dict[int, _LostLedgerCommitsSummary]:
+def _load_lost_ledger_commit_summaries(log: LedgerLogWriter, view: View) -> dict[int, _LostLedgerCommitsSummary]:
     kept = log.client_state.read_commits_lost_in_recovery(view.checkpoint.ledger)
-    return {
-        recovery: msgspec.json.decode(data, type=_LostLedgerCommitsSummary)
-        for recovery, data in kept
-    }
+    return {recovery: msgspec.json.decode(data, type=_LostLedgerCommitsSummary) for recovery, data in kept}
 
 
 def _list_retired_or_contaminated(old: State) -> Iterator[tuple[str, str]]:

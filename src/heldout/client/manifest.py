@@ -47,23 +47,17 @@ class Manifest(Record, frozen=True):
     """The content of each record as a JSON object, in the order of `cases`."""
 
     def index_case_ids_by_user_name(self) -> "NameToOpaqueIdIndex":
-        return NameToOpaqueIdIndex(
-            lambda: ((n, case.id) for case in self.cases for n in (*case.names, case.id))
-        )
+        return NameToOpaqueIdIndex(lambda: ((n, case.id) for case in self.cases for n in (*case.names, case.id)))
 
     def index_input_ids_by_user_name(self) -> "NameToOpaqueIdIndex":
         return NameToOpaqueIdIndex(
             lambda: ((n, case.input) for case in self.cases for n in (*case.names, case.id)),
-            lambda: (
-                (name, row.id) for row in self.inputs for name in list_arm_input_name_aliases(row)
-            ),
+            lambda: ((name, row.id) for row in self.inputs for name in list_arm_input_name_aliases(row)),
         )
 
     def mask_case_names_with_opaque_ids(self) -> "Manifest":
         """Return the manifest with opaque ids as first names, so that no error shows a user's."""
-        inputs = tuple(
-            replace(row, names=(row.id, *row.names)) if row.names else row for row in self.inputs
-        )
+        inputs = tuple(replace(row, names=(row.id, *row.names)) if row.names else row for row in self.inputs)
         cases = tuple(replace(case, names=(case.id, *case.names)) for case in self.cases)
         return replace(self, inputs=inputs, cases=cases)
 
@@ -73,9 +67,7 @@ class Manifest(Record, frozen=True):
     def list_manifest_repositories(self) -> list[str]:
         return sorted({row.repository for row in self.inputs if row.repository})
 
-    def restore_original_case_ids(
-        self, by_opaque_id: Mapping[str, PerCaseValueT]
-    ) -> dict[str, PerCaseValueT]:
+    def restore_original_case_ids(self, by_opaque_id: Mapping[str, PerCaseValueT]) -> dict[str, PerCaseValueT]:
         """Return a mapping with each opaque case id replaced by the user's own id, sorted."""
         names = {case.id: case.names[0] for case in self.cases}
         renamed = {names.get(key, key): value for key, value in by_opaque_id.items()}
@@ -93,9 +85,7 @@ class Manifest(Record, frozen=True):
                     per_repository[row.repository].append(row)
             for repository, rows in per_repository.items():
                 for row in rows:
-                    suffix = (
-                        f"@{_format_git_commit_range(row)}" if row.commit and len(rows) > 1 else ""
-                    )
+                    suffix = f"@{_format_git_commit_range(row)}" if row.commit and len(rows) > 1 else ""
                     names[row.id] = strip_repository_host(repository).replace("/", "__") + suffix
         return names
 
@@ -112,17 +102,13 @@ class NameToOpaqueIdIndex:
         self._passes = [(normalize, source) for normalize in normalizers for source in sources]
         self._tables: list[tuple[dict[str, str], dict[str, str]]] = []
 
-    def find_opaque_ids_by_name(
-        self, name: str, unless: "NameToOpaqueIdIndex | None" = None
-    ) -> list[str]:
+    def find_opaque_ids_by_name(self, name: str, unless: "NameToOpaqueIdIndex | None" = None) -> list[str]:
         """Return the id that a name matches, or two ids if the name is ambiguous.
 
         Returns no id if the name matches nothing, or has a closer match in `unless`.
         """
         for n, (normalize, _) in enumerate(self._passes):
-            first, second = (
-                self._tables[n] if n < len(self._tables) else self._build_name_to_id_tables(n)
-            )
+            first, second = self._tables[n] if n < len(self._tables) else self._build_name_to_id_tables(n)
             if (key := normalize(name)) in first:
                 return [first[key], second[key]] if key in second else [first[key]]
             if unless and key in unless._build_name_to_id_tables(n)[0]:

@@ -18,9 +18,7 @@ class TrustedLedgerPinFinder:
         self._ledger, self._given = ledger, given
         self._id, self._signers = "", set[str]()
 
-    def note_ledger_commit_signer(
-        self, chain: CommitChainVerifier, admitted: VerifiedLedgerCommit
-    ) -> None:
+    def note_ledger_commit_signer(self, chain: CommitChainVerifier, admitted: VerifiedLedgerCommit) -> None:
         # Anyone can name a public key in a ledger of their own, so only a signature counts.
         self._id = admitted.checkpoint.ledger
         self._signers.add(chain.signers[admitted.entries[0].actor])
@@ -29,9 +27,7 @@ class TrustedLedgerPinFinder:
         if not self._given:
             with suppress(BadInput):
                 if self._ledger.private_signing_key.public in self._signers:
-                    return TrustedLedgerCheckpoint(
-                        self._id, None, "the ledger that this key has signed in"
-                    )
+                    return TrustedLedgerCheckpoint(self._id, None, "the ledger that this key has signed in")
         return self._given
 
 

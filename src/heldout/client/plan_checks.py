@@ -28,9 +28,7 @@ from heldout.scoring.sufficiency import SampleSufficiencyResult, check_plan_has_
 from heldout.scoring.units import IndependenceUnitAndCount, LinkedRepositoryIdGroups
 
 
-def check_enough_independent_units(
-    reader: Transaction | None, terms: Terms
-) -> SampleSufficiencyResult | None:
+def check_enough_independent_units(reader: Transaction | None, terms: Terms) -> SampleSufficiencyResult | None:
     """Return whether each gate has enough independent units, or None if labels are unreadable."""
     if not reader or terms.scoring == 1:
         return None
@@ -38,20 +36,14 @@ def check_enough_independent_units(
     name = population.name
     if not reader.can_decrypt_sealed_data(population.labels, SealedPart("labels", name, name)):
         return None
-    can_link = reader.can_decrypt_sealed_data(
-        population.manifest, SealedPart("manifest", name, name)
-    )
+    can_link = reader.can_decrypt_sealed_data(population.manifest, SealedPart("manifest", name, name))
     linked = find_linked_repositories(reader, population) if can_link else ()
-    standard = EarlierTriesAndRepoLinks(
-        find_earlier_plans_of_same_build(reader.state, terms), linked
-    )
+    standard = EarlierTriesAndRepoLinks(find_earlier_plans_of_same_build(reader.state, terms), linked)
     labels = unseal_labels(reader, population)
     return check_plan_has_enough_cases(terms, population.kind, population.census, labels, standard)
 
 
-def require_enough_independent_units(
-    reader: Transaction | None, terms: Terms
-) -> SampleSufficiencyResult | None:
+def require_enough_independent_units(reader: Transaction | None, terms: Terms) -> SampleSufficiencyResult | None:
     """Refuse a plan with so few independent units that even a flawless arm would fail."""
     sufficiency = check_enough_independent_units(reader, terms)
     if sufficiency and sufficiency.refusal:
@@ -59,9 +51,7 @@ def require_enough_independent_units(
     return sufficiency
 
 
-def require_a_passable_scope(
-    reader: Transaction, plan: Plan, linked: LinkedRepositoryIdGroups
-) -> None:
+def require_a_passable_scope(reader: Transaction, plan: Plan, linked: LinkedRepositoryIdGroups) -> None:
     """Refuse a spend if repositories linked since approval leave every scope too few units."""
     terms = plan.terms
     population = reader.state.get_existing(POPULATIONS, terms.population)
@@ -69,9 +59,7 @@ def require_a_passable_scope(
         unseal_labels(reader, population),
         EarlierTriesAndRepoLinks(plan.tries, linked),
     )
-    sufficiency = check_plan_has_enough_cases(
-        terms, population.kind, population.census, labels, standard
-    )
+    sufficiency = check_plan_has_enough_cases(terms, population.kind, population.census, labels, standard)
     lost = {gate.scope for gate in sufficiency.gates if gate.mistakes is None}
     if sufficiency.refusal and lost == {*terms.scopes}:
         raise Insufficient(
@@ -81,9 +69,7 @@ def require_a_passable_scope(
         )
 
 
-def find_linked_repositories(
-    reader: Transaction, population: Population
-) -> tuple[tuple[str, ...], ...]:
+def find_linked_repositories(reader: Transaction, population: Population) -> tuple[tuple[str, ...], ...]:
     if not count_merged_repositories(reader.state, population, reader.read):
         return ()
     return group_linked_repositories(reader.view, unseal_population_manifest(reader, population))
@@ -93,9 +79,7 @@ def group_linked_repositories(view: View, manifest: Manifest) -> tuple[tuple[str
     """Return each group of repositories that the ledger has linked as one, by opaque id."""
     key, by_identity = bytes.fromhex(manifest.id_key), defaultdict(list)
     for name in manifest.list_manifest_repositories():
-        by_identity[find_repository_history_by_name(view, name)[0]].append(
-            make_opaque_id(key, "group", name)
-        )
+        by_identity[find_repository_history_by_name(view, name)[0]].append(make_opaque_id(key, "group", name))
     return tuple(sorted(tuple(sorted(ids)) for ids in by_identity.values() if len(ids) > 1))
 
 
@@ -105,9 +89,7 @@ def build_go_claims_by_candidate_arm(
     """Return what a GO would claim for each candidate arm, if the plan were registered now."""
     count = view.state.get_existing(POPULATIONS, terms.population).units
     is_default = bool(sources and sources.default_unit == "case")
-    holds_for = describe_case_independence_caveat(
-        terms, is_default, sources.number if sources else count
-    )
+    holds_for = describe_case_independence_caveat(terms, is_default, sources.number if sources else count)
     tries, find_verdicts = (
         find_earlier_plans_of_same_build(view.state, terms),
         make_plan_verdict_lookup(view),
@@ -147,9 +129,7 @@ def make_plan_verdict_lookup(view: View) -> PlanVerdictsLookupFunction:
     def measure(name: str) -> VerdictsByArmAndScope | None:
         with suppress(HeldoutError):
             return extract_go_verdicts_by_arm(
-                rescore_and_verify_plan_result(
-                    require_released_plan(view.state, name), view.read_artifact
-                )
+                rescore_and_verify_plan_result(require_released_plan(view.state, name), view.read_artifact)
             )
         return None
 

@@ -58,9 +58,7 @@ def build_new_proposal_result(
     assert commit
     view = ledger.view()
     proposal = view.state.get_existing(PROPOSALS_TABLE, commit.stream.removeprefix("proposal/"))
-    review = make_proposal_review_summary(
-        ledger, view, proposal, ledger.make_repository_names_decrypter(), sufficiency
-    )
+    review = make_proposal_review_summary(ledger, view, proposal, ledger.make_repository_names_decrypter(), sufficiency)
     if proposal.state == "unreviewed":
         effects = [event.summary for event in list_committed_events(ledger, commit)[1:]]
         review = replace(review, effects=effects, obstacle=None)
@@ -73,25 +71,17 @@ def build_new_proposal_result(
 
 def build_recorded_events_result(ledger: Connection, commit: LedgerCommitResult | None) -> Recorded:
     events = list_committed_events(ledger, commit) if commit else []
-    return Recorded(
-        events, bool(commit and commit.repeated), list_suggested_next_commands(ledger.view())
-    )
+    return Recorded(events, bool(commit and commit.repeated), list_suggested_next_commands(ledger.view()))
 
 
-def build_proposed_or_recorded_result(
-    ledger: Connection, commit: LedgerCommitResult | None
-) -> Proposed | Recorded:
+def build_proposed_or_recorded_result(ledger: Connection, commit: LedgerCommitResult | None) -> Proposed | Recorded:
     if commit and commit.is_proposal_commit:
         return build_new_proposal_result(ledger, commit)
     return build_recorded_events_result(ledger, commit)
 
 
-def commit_proposal_to_ledger(
-    ledger: Connection, action: Action, idempotency_key: str | None
-) -> Proposed:
-    commit = ledger.commit_ledger_events(
-        lambda txn: [txn.make_proposal_event(action)], idempotency_key, lambda: action
-    )
+def commit_proposal_to_ledger(ledger: Connection, action: Action, idempotency_key: str | None) -> Proposed:
+    commit = ledger.commit_ledger_events(lambda txn: [txn.make_proposal_event(action)], idempotency_key, lambda: action)
     return build_new_proposal_result(ledger, commit)
 
 
@@ -126,9 +116,7 @@ def make_proposal_review_summary(
             sufficiency = sufficiency or check_enough_independent_units(
                 ledger.begin_transaction_if_signer_valid(view), terms
             )
-            claims = build_go_claims_by_candidate_arm(
-                view, terms, sufficiency.sources if sufficiency else None
-            )
+            claims = build_go_claims_by_candidate_arm(view, terms, sufficiency.sources if sufficiency else None)
             review = replace(review, claims=claims)
             cautions += list_plan_cautions(terms, sufficiency, claims)
             if sufficiency:
@@ -143,9 +131,7 @@ def make_proposal_review_summary(
 
 def list_committed_events(ledger: Connection, commit: LedgerCommitResult) -> list[Logged]:
     if commit.admitted:
-        return deepcopy(
-            list(map(make_event_log_row, commit.admitted.entries, commit.admitted.leaves))
-        )
+        return deepcopy(list(map(make_event_log_row, commit.admitted.entries, commit.admitted.leaves)))
     prover, events = ledger.ledger_log.get_merkle_prover(), list[Logged]()
     while True:
         body = prover.read_event_bytes(commit.position + len(events))

@@ -51,9 +51,7 @@ class Transaction:
         self.read = partial(_read_staged_or_stored_artifact, self.artifacts, view.read_artifact)
         self.view, self.state = view._replace(read_artifact=self.read), view.state
         self.ledger, self.time = view.checkpoint.ledger, format_current_utc_time()
-        actor = view.state.get(
-            ACTORS_TABLE, view.state.get(ACTOR_BY_PUBLIC_KEY_TABLE, key.public) or ""
-        )
+        actor = view.state.get(ACTORS_TABLE, view.state.get(ACTOR_BY_PUBLIC_KEY_TABLE, key.public) or "")
         if actor is None:
             raise Refused(
                 "unknown_key",
@@ -71,9 +69,7 @@ class Transaction:
     def make_rule_checking_step(self) -> Step:
         return self.view.begin_trial_commit(self.actor, self.time)
 
-    def require_actor_role(
-        self, roles: tuple[Role, ...], population: str | None, action: str
-    ) -> None:
+    def require_actor_role(self, roles: tuple[Role, ...], population: str | None, action: str) -> None:
         require_role(self.make_rule_checking_step(), roles, population, action)
 
     def copy_transaction_with_events(self, *events: Event) -> "Transaction":
@@ -129,14 +125,10 @@ class Transaction:
 
     def can_decrypt_sealed_data(self, sealed: Sealed, part: SealedPart) -> bool:
         """Return whether a sealed part is encrypted to the user's key, and their role allows it."""
-        grant = find_grant(
-            self.state, self.actor, part.roles_allowed_sealed_copy, part.population, self.time
-        )
+        grant = find_grant(self.state, self.actor, part.roles_allowed_sealed_copy, part.population, self.time)
         return bool(grant) and self.key_id in find_key_ids_able_to_unseal(self.state, sealed)
 
-    def encrypt_and_stage_content(
-        self, content: bytes, part: SealedPart, salt: str | None = None
-    ) -> Sealed:
+    def encrypt_and_stage_content(self, content: bytes, part: SealedPart, salt: str | None = None) -> Sealed:
         from heldout.ledger.encryption import prefix_salt_and_subject
 
         readers = part.choose_sealing_recipient_keys(self.state, self.time)
@@ -158,21 +150,15 @@ class Transaction:
         """Decrypt a sealed part. If its newest copy is damaged, try the older ones."""
         from heldout.ledger.encryption import decrypt_and_check_commitment
 
-        self.require_actor_role(
-            part.roles_allowed_sealed_copy, part.population, f"read {part.sealed_part_id}"
-        )
-        readable = [
-            copy for copy in list_sealed_copies(self.state, sealed) if self.key_id in copy.readers
-        ]
+        self.require_actor_role(part.roles_allowed_sealed_copy, part.population, f"read {part.sealed_part_id}")
+        readable = [copy for copy in list_sealed_copies(self.state, sealed) if self.key_id in copy.readers]
         oldest, *newer = readable or [sealed]
         for candidate in reversed(newer):
             with suppress(Refused):
                 return decrypt_and_check_commitment(
                     candidate, self.read(candidate.artifact), self._key, part.sealed_part_id
                 )
-        return decrypt_and_check_commitment(
-            oldest, self.read(oldest.artifact), self._key, part.sealed_part_id
-        )
+        return decrypt_and_check_commitment(oldest, self.read(oldest.artifact), self._key, part.sealed_part_id)
 
     def make_proposal_event(self, action: Action) -> ProposalMade:
         proposal = make_proposal(action, self.state, self.view.checkpoint.size + 1)
@@ -189,7 +175,5 @@ class Transaction:
         self.make_rule_checking_step().admit(event)
 
 
-def _read_staged_or_stored_artifact(
-    new: dict[str, bytes], stored: ArtifactReaderFunction, address: str
-) -> bytes:
+def _read_staged_or_stored_artifact(new: dict[str, bytes], stored: ArtifactReaderFunction, address: str) -> bytes:
     return new[address] if address in new else stored(address)

@@ -11,19 +11,13 @@ from heldout.scoring.kind_scoring import PopulationLabelsProtocol
 from heldout.scoring.openings import decode_and_verify_labels, decode_decrypted_json
 
 
-def unseal_population_manifest(
-    transaction: Transaction, population: Population | PopulationFrozen
-) -> Manifest:
+def unseal_population_manifest(transaction: Transaction, population: Population | PopulationFrozen) -> Manifest:
     name = _get_population_name(population)
-    opening = transaction.decrypt_sealed_data(
-        population.manifest, SealedPart("manifest", name, name)
-    )
+    opening = transaction.decrypt_sealed_data(population.manifest, SealedPart("manifest", name, name))
     return decode_decrypted_json(opening, msgspec.json.Decoder(Manifest), f"manifest/{name}")
 
 
-def unseal_labels(
-    transaction: Transaction, population: Population | PopulationFrozen
-) -> PopulationLabelsProtocol:
+def unseal_labels(transaction: Transaction, population: Population | PopulationFrozen) -> PopulationLabelsProtocol:
     name = _get_population_name(population)
     opening = transaction.decrypt_sealed_data(population.labels, SealedPart("labels", name, name))
     return decode_and_verify_labels(opening, name, population.kind, population.census)

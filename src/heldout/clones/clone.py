@@ -43,14 +43,10 @@ class Clone:
         answer = self._run_rev_parse("--show-object-format", "--git-common-dir")
         algorithm, _, common = answer.partition("\n")
         if not common:
-            raise BadInput(
-                "not_a_clone", f"{folder} is not a clone that git can read.", "Give its top folder."
-            )
+            raise BadInput("not_a_clone", f"{folder} is not a clone that git can read.", "Give its top folder.")
         shallow = Path(common, "shallow")
         self.is_shallow = shallow.is_file()
-        self.scratch = ScratchGitRepository(
-            folder, Path(common, "objects").absolute(), shallow, algorithm
-        )
+        self.scratch = ScratchGitRepository(folder, Path(common, "objects").absolute(), shallow, algorithm)
 
     def __enter__(self) -> Self:
         return self
@@ -107,9 +103,7 @@ class Clone:
     def list_commit_tree_entries(self, commit: str) -> list[GitTreeEntry]:
         """List a commit's files, links and submodules. Refuse a path with `..` or `.git`."""
         entries = []
-        for row in self.scratch.run_git(
-            "ls-tree", "-r", "-z", self.read_commit_tree_id(commit)
-        ).split(b"\0")[:-1]:
+        for row in self.scratch.run_git("ls-tree", "-r", "-z", self.read_commit_tree_id(commit)).split(b"\0")[:-1]:
             head, _, path = row.partition(b"\t")
             mode, _, name = head.decode().split()
             entries.append(GitTreeEntry(decode_git_path(path), mode, name))
@@ -122,17 +116,11 @@ class Clone:
         return entries
 
     def list_commit_top_level_files(self, commit: str) -> list[str]:
-        return [
-            entry.path
-            for entry in self._read_git_tree_entries(self.read_commit_tree_id(commit))
-            if entry.is_file
-        ]
+        return [entry.path for entry in self._read_git_tree_entries(self.read_commit_tree_id(commit)) if entry.is_file]
 
     def read_file_at_commit(self, commit: str, path: str) -> bytes | None:
         """Return a regular file's bytes at a commit, or else None. Links are not followed."""
-        found: GitTreeEntry | None = GitTreeEntry(
-            "", _GIT_FOLDER_MODE, self.read_commit_tree_id(commit)
-        )
+        found: GitTreeEntry | None = GitTreeEntry("", _GIT_FOLDER_MODE, self.read_commit_tree_id(commit))
         for part in path.split("/"):
             inside = self._read_git_tree_entries(found.id) if found and found.is_folder else []
             found = next((entry for entry in inside if entry.path == part), None)
@@ -162,9 +150,7 @@ class Clone:
         if commits:
             message = f"{revision} could be any of {format_list(commits)}."
             raise BadInput("ambiguous_commit", message, "Give more of the hash.")
-        if kinds := [
-            found[0] for found in map(self.scratch.read_git_object_type_and_size, names) if found
-        ]:
+        if kinds := [found[0] for found in map(self.scratch.read_git_object_type_and_size, names) if found]:
             message = f"{revision} is a {kinds[0]}, not a commit."
             raise BadInput("not_a_commit", message, "Give a commit's hash.")
         advice = "It is shallow: run `git fetch --unshallow`." if self.is_shallow else "Fetch it."
@@ -180,9 +166,7 @@ class Clone:
 
 def parse_git_tree_entries(data: bytes, tree: str) -> list[GitTreeEntry]:
     rows = re.findall(rb"(?s)0*([0-7]+) ([^\0]*)\0(.{%d})" % (len(tree) // 2), data)
-    return [
-        GitTreeEntry(decode_git_path(path), mode.decode(), name.hex()) for mode, path, name in rows
-    ]
+    return [GitTreeEntry(decode_git_path(path), mode.decode(), name.hex()) for mode, path, name in rows]
 
 
 def is_unsafe_path(path: str) -> bool:
@@ -195,7 +179,5 @@ def decode_git_path(path: bytes) -> str:
 
 def _require_valid_git_hash(name: str) -> str:
     if not GIT_HASH_PATTERN.fullmatch(name):
-        raise BadInput(
-            "bad_commit", f"{quote_value(name)} is not a hash.", "Give hexadecimal digits."
-        )
+        raise BadInput("bad_commit", f"{quote_value(name)} is not a hash.", "Give hexadecimal digits.")
     return name

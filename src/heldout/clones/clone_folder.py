@@ -52,16 +52,9 @@ def find_git_clone_path(folder: Path, name: str) -> Path | None:
     *owners, last = name.split("/")
     places = [folder]
     for owner in owners:
-        places = [
-            child for place in places for child in _find_child_paths_ignoring_case(place, owner)
-        ]
+        places = [child for place in places for child in _find_child_paths_ignoring_case(place, owner)]
     endings = last, f"{last}.git"
-    found = [
-        child
-        for end in endings
-        for place in places
-        for child in _find_child_paths_ignoring_case(place, end)
-    ]
+    found = [child for end in endings for place in places for child in _find_child_paths_ignoring_case(place, end)]
     return next(filter(_is_git_clone, found), None)
 
 
@@ -91,9 +84,7 @@ def _create_bare_clone(url: str, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".cloning-", dir=target.parent) as temporary:
         new = Path(temporary, "clone")
-        _run_git_clone_or_fetch(
-            url, "clone", "--quiet", "--bare", "--template=", "--", url, str(new)
-        )
+        _run_git_clone_or_fetch(url, "clone", "--quiet", "--bare", "--template=", "--", url, str(new))
         try:
             new.rename(target)
         except OSError:
@@ -116,11 +107,7 @@ def _require_plain_bare_clone(url: str, target: Path) -> None:
 
 
 def _run_git_clone_or_fetch(url: str, *arguments: str) -> None:
-    settings = [
-        word
-        for setting in _GIT_NO_GC_SETTINGS + _GIT_HTTP_TIMEOUT_SETTINGS
-        for word in ("-c", setting)
-    ]
+    settings = [word for setting in _GIT_NO_GC_SETTINGS + _GIT_HTTP_TIMEOUT_SETTINGS for word in ("-c", setting)]
     code, _, error = git.run_isolated_git(*settings, *arguments, protocol=url.partition(":")[0])
     if code:
         raise BadInput(
@@ -158,8 +145,6 @@ def open_git_clone(folder: Path, name: str, fetch_from: str | None = None) -> It
             if error.reason != "not_a_cache" or not found:
                 raise
     if not (found := found or find_git_clone_path(folder, name)):
-        raise BadInput(
-            "no_clone", f"{folder} has no clone of {name}.", "Clone it, or give --fetch."
-        )
+        raise BadInput("no_clone", f"{folder} has no clone of {name}.", "Clone it, or give --fetch.")
     with Clone(found) as clone:
         yield clone

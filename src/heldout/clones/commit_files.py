@@ -31,9 +31,7 @@ class GitCheckoutWriter:
     def require_checkout_within_limits(self, head: str | None, base: str | None) -> None:
         """Refuse commits that could not be written out, reading no file and each tree once."""
         for commit in filter(None, (head, base)):
-            files, size, longest = self._measure_git_tree_size(
-                self._find_commit_root_tree_id(commit), 0
-            )
+            files, size, longest = self._measure_git_tree_size(self._find_commit_root_tree_id(commit), 0)
             if longest > _MAX_PATH_BYTES:
                 raise _make_unusable_git_tree_error(f"has a path of over {_MAX_PATH_BYTES:,} bytes")
             if files > MAX_FILES or size > MAX_TREE_BYTES or (not files and commit == head):
@@ -43,11 +41,7 @@ class GitCheckoutWriter:
 
     def list_commit_file_paths(self, commit: str | None) -> set[str]:
         """Return the paths of a commit's files. Call `require_writable` first."""
-        return (
-            set(self._walk_git_tree_paths(self._find_commit_root_tree_id(commit), ""))
-            if commit
-            else set()
-        )
+        return set(self._walk_git_tree_paths(self._find_commit_root_tree_id(commit), "")) if commit else set()
 
     def _walk_git_tree_paths(self, tree: str, prefix: str) -> Iterator[str]:
         for entry in self._read_safe_git_tree_entries(tree):
@@ -56,15 +50,11 @@ class GitCheckoutWriter:
             elif entry.is_file:
                 yield normalize_git_tree_path(prefix + entry.path)
 
-    def check_out_commit_files(
-        self, commit: str | None, folder: Path
-    ) -> Iterator[tuple[str, bytes]]:
+    def check_out_commit_files(self, commit: str | None, folder: Path) -> Iterator[tuple[str, bytes]]:
         """Write a commit's regular files to a new folder, and yield each path and its bytes."""
         folder.mkdir()
         if commit:
-            yield from self._check_out_git_tree(
-                self._find_commit_root_tree_id(commit), os.fspath(folder), ""
-            )
+            yield from self._check_out_git_tree(self._find_commit_root_tree_id(commit), os.fspath(folder), "")
         os.utime(folder, (FIXED_FILE_MTIME, FIXED_FILE_MTIME))
 
     def _check_out_git_tree(self, tree: str, top: str, prefix: str) -> Iterator[tuple[str, bytes]]:
@@ -76,16 +66,12 @@ class GitCheckoutWriter:
                     yield from self._check_out_git_tree(entry.id, top, f"{prefix}{entry.path}/")
                 elif entry.is_file:
                     data = self._read_verified_git_object("blob", entry.id)
-                    _write_new_file_with_mode(
-                        path, data, 0o755 if entry.mode.endswith("755") else 0o644
-                    )
+                    _write_new_file_with_mode(path, data, 0o755 if entry.mode.endswith("755") else 0o644)
                     yield prefix + entry.path, data
                 else:
                     continue
             except FileExistsError:
-                raise _make_unusable_git_tree_error(
-                    "has two paths that collide on this file system"
-                ) from None
+                raise _make_unusable_git_tree_error("has two paths that collide on this file system") from None
             os.utime(path, (FIXED_FILE_MTIME, FIXED_FILE_MTIME))
 
     def _measure_git_tree_size(self, tree: str, depth: int) -> tuple[int, int, int]:
@@ -116,9 +102,7 @@ class GitCheckoutWriter:
             entries = parse_git_tree_entries(self._read_verified_git_object("tree", tree), tree)
             names = [entry.path for entry in entries]
             if any("/" in n or is_unsafe_path(n) or len(os.fsencode(n)) > 255 for n in names):
-                raise _make_unusable_git_tree_error(
-                    "has a path that would escape its folder, or cannot be written"
-                )
+                raise _make_unusable_git_tree_error("has a path that would escape its folder, or cannot be written")
             if len(set(names)) < len(names):
                 raise _make_unusable_git_tree_error("has two entries with the same path")
             self._folders[tree] = entries

@@ -41,16 +41,10 @@ def order_fix_commits(
     for older, newer in pairwise(outer):
         if not precedes(older, newer):
             raise _make_commit_not_ancestor_error(clone, "separate_histories", older, newer)
-    start = (
-        _require_first_parent_commit(clone, outer[0])
-        if before is None
-        else clone.resolve_git_commit_id(before)
-    )
+    start = _require_first_parent_commit(clone, outer[0]) if before is None else clone.resolve_git_commit_id(before)
     if before is not None and (start == outer[0] or not precedes(start, outer[0])):
         raise _make_commit_not_ancestor_error(clone, "not_before_fix", start, outer[0])
-    later = [
-        GitCommitRange(_require_first_parent_commit(clone, commit), commit) for commit in outer[1:]
-    ]
+    later = [GitCommitRange(_require_first_parent_commit(clone, commit), commit) for commit in outer[1:]]
     return ordered, [GitCommitRange(start, outer[0]), *later]
 
 
@@ -87,9 +81,7 @@ def _require_first_parent_commit(clone: Clone, commit: str) -> str:
 
 def _make_commit_not_ancestor_error(clone: Clone, reason: str, older: str, newer: str) -> BadInput:
     if clone.is_shallow and not clone.scratch.run_yes_no_git_command("merge-base", older, newer):
-        return _make_shallow_clone_error(
-            clone, f"the history between {older[:12]} and {newer[:12]}"
-        )
+        return _make_shallow_clone_error(clone, f"the history between {older[:12]} and {newer[:12]}")
     advice = {
         "separate_histories": "If one is a backport, give only the commits of one branch.",
         "not_before_fix": "Give a vulnerable commit that the fix follows, or none.",

@@ -55,10 +55,7 @@ def list_changed_files(clone: Clone, before: str, after: str) -> list[ChangedFil
 
 
 def is_small_enough_to_diff(clone: Clone, entry: GitTreeEntry) -> bool:
-    return (
-        clone.has_git_object(entry.id)
-        and clone.read_git_object_size(entry.id) <= MAX_DIFF_FILE_BYTES
-    )
+    return clone.has_git_object(entry.id) and clone.read_git_object_size(entry.id) <= MAX_DIFF_FILE_BYTES
 
 
 def split_lines_like_git(text: bytes) -> list[bytes]:
@@ -82,9 +79,7 @@ def compute_diff_hunks(clone: Clone, old: list[bytes], new: list[bytes]) -> list
     return [DiffHunk(_parse_hunk_range(*h[:2]), _parse_hunk_range(*h[2:])) for h in headers]
 
 
-def pair_old_and_new_line_indexes(
-    changes: list[DiffHunk], old_length: int
-) -> Iterator[tuple[int | None, int | None]]:
+def pair_old_and_new_line_indexes(changes: list[DiffHunk], old_length: int) -> Iterator[tuple[int | None, int | None]]:
     """Yield each line's old and new index, in patch order. A changed line has None on one side."""
     old = new = 0
     for hunk in changes:
@@ -103,11 +98,7 @@ def _find_renamed_files(clone: Clone, files: list[ChangedFile]) -> list[tuple[in
         return []
     # Left to itself, git would read every added or deleted file, however big.
     old, new = (
-        {
-            i: entry.id
-            for i, entry in side.items()
-            if entry.is_file and is_small_enough_to_diff(clone, entry)
-        }
+        {i: entry.id for i, entry in side.items() if entry.is_file and is_small_enough_to_diff(clone, entry)}
         for side in (deleted, added)
     )
     with (

@@ -43,12 +43,8 @@ _NO_GIT_HOOKS_OR_ATTRIBUTES_ARGS = (
 )
 
 
-def start_git_process(
-    folder: Path, *arguments: str, index: str | None = None
-) -> subprocess.Popen[bytes]:
-    environment = {
-        k: v for k, v in os.environ.items() if k not in _GIT_REPO_LOCATION_ENV_VARS
-    } | _BASE_GIT_ENV
+def start_git_process(folder: Path, *arguments: str, index: str | None = None) -> subprocess.Popen[bytes]:
+    environment = {k: v for k, v in os.environ.items() if k not in _GIT_REPO_LOCATION_ENV_VARS} | _BASE_GIT_ENV
     if index:
         environment["GIT_INDEX_FILE"] = index
     return _spawn_git(["-C", str(folder), *arguments], environment, subprocess.PIPE)
@@ -97,13 +93,9 @@ def find_work_tree_prefix(folder: Path) -> str | None:
         return None
 
 
-def _spawn_git(
-    arguments: list[str], environment: dict[str, str], errors: int | IO[bytes]
-) -> subprocess.Popen[bytes]:
+def _spawn_git(arguments: list[str], environment: dict[str, str], errors: int | IO[bytes]) -> subprocess.Popen[bytes]:
     command, pipe = ["git", *_SAFE_GIT_ARGS, *arguments], subprocess.PIPE
     try:
         return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=errors, env=environment)
     except FileNotFoundError:
-        raise BadInput(
-            "no_git", "This needs git, which is not on the path.", "Install it."
-        ) from None
+        raise BadInput("no_git", "This needs git, which is not on the path.", "Install it.") from None

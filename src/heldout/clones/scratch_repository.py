@@ -20,9 +20,7 @@ from typing import IO
 from heldout.clones import git
 from heldout.errors import BadInput
 
-_MISSING_GIT_OBJECT_PATTERN = re.compile(
-    "unable to read|bad (tree )?object|could not read|cannot read|no such path"
-)
+_MISSING_GIT_OBJECT_PATTERN = re.compile("unable to read|bad (tree )?object|could not read|cannot read|no such path")
 
 
 class ScratchGitRepository:
@@ -38,8 +36,7 @@ class ScratchGitRepository:
         (home / "objects" / "info").mkdir(parents=True)
         (home / "HEAD").write_bytes(b"ref: refs/heads/none\n")
         (home / "config").write_text(
-            "[core]\nrepositoryformatversion = 1\nbare = true\n"
-            f"[extensions]\nobjectformat = {algorithm}\n"
+            f"[core]\nrepositoryformatversion = 1\nbare = true\n[extensions]\nobjectformat = {algorithm}\n"
         )
         escaped = "".join(f"\\{byte:03o}" for byte in os.fsencode(objects))
         (home / "objects" / "info" / "alternates").write_bytes(f'"{escaped}"\n'.encode())
@@ -61,9 +58,7 @@ class ScratchGitRepository:
 
     def read_git_object_type_and_size(self, name: str) -> tuple[str, int] | None:
         """Return a git object's type and size without reading it, or None if it is missing."""
-        with self._query_long_running_git(
-            ("cat-file", "--batch-check"), f"{name}\n".encode()
-        ) as answer:
+        with self._query_long_running_git(("cat-file", "--batch-check"), f"{name}\n".encode()) as answer:
             _, *found = _read_line_or_raise_eof(answer).split()
         return (found[0].decode(), int(found[1])) if len(found) == 2 else None
 
@@ -116,9 +111,7 @@ class ScratchGitRepository:
         )
 
     @contextmanager
-    def _query_long_running_git(
-        self, command: tuple[str, ...], question: bytes
-    ) -> Iterator[IO[bytes]]:
+    def _query_long_running_git(self, command: tuple[str, ...], question: bytes) -> Iterator[IO[bytes]]:
         # A pipe that nobody reads would fill up with warnings, and stop git.
         log = self._home / f"{zlib.crc32(repr(command).encode())}.log"
         if command not in self._running:

@@ -89,18 +89,9 @@ def _validate_arm_command_arguments(arguments: list[str]) -> list[str]:
     if not any("{input}" in argument for argument in arguments[1:]):
         raise InvalidTomlValue("", "no argument has {input}.", advice)
     line, longest = " ".join(arguments), max(map(len, arguments))
-    if (
-        not arguments[0]
-        or re.search(r"[\0\ud800-\udfff]", line)
-        or longest > MAX_COMMAND_ARGUMENT_CHARS
-    ):
-        advice = (
-            f"Keep each argument to {MAX_COMMAND_ARGUMENT_CHARS} characters of valid text, "
-            "with no NUL."
-        )
-        raise InvalidTomlValue(
-            "", "it has no program, or an argument that cannot be passed.", advice
-        )
+    if not arguments[0] or re.search(r"[\0\ud800-\udfff]", line) or longest > MAX_COMMAND_ARGUMENT_CHARS:
+        advice = f"Keep each argument to {MAX_COMMAND_ARGUMENT_CHARS} characters of valid text, with no NUL."
+        raise InvalidTomlValue("", "it has no program, or an argument that cannot be passed.", advice)
     require_no_secret_in_text(line)
     return arguments
 
@@ -125,12 +116,8 @@ _PositiveSecondsNumber = Annotated[
     StrFloatOrDecimal,
     make_decimal_validator(_POSITIVE_SECONDS_PATTERN, "of seconds above 0, with at most 3 places"),
 ]
-_NormalizedFilePathText = Annotated[
-    ShortPrintableText, make_validator_from_parser(normalize_repository_path)
-]
-_EnvVariableName = Annotated[
-    StrictStrAcceptingPaths, make_validator_from_parser(_validate_env_variable_name)
-]
+_NormalizedFilePathText = Annotated[ShortPrintableText, make_validator_from_parser(normalize_repository_path)]
+_EnvVariableName = Annotated[StrictStrAcceptingPaths, make_validator_from_parser(_validate_env_variable_name)]
 _ExitCodeList = list[Annotated[StrictInt, Field(ge=0, le=255)]]
 _ArmCombiningRule = Literal["union", "intersection", "arbitrate"] | int
 _LanguageModelName = Annotated[
@@ -157,9 +144,7 @@ class StageSpec(TomlModel):
 
     gates: StageGatesSpec | None = None
     """What the rehearsal must reach, by default the plan's gates that fit the arm."""
-    files: list[
-        Annotated[StrictStrAcceptingPaths, make_validator_from_parser(normalize_repository_path)]
-    ] = []
+    files: list[Annotated[StrictStrAcceptingPaths, make_validator_from_parser(normalize_repository_path)]] = []
     """The arm's files that this stage vouches for, by default all."""
     after: list[StrictStrAcceptingPaths] = []
     """The stages that must pass first."""
@@ -172,9 +157,7 @@ class ArmSpec(TomlModel):
     """The arm's version, as text in quotes."""
     tool_version: TrimmedText | None = None
     """The version that the arm's SARIF states, if that is not `version`."""
-    files: TomlValueOrTable[
-        list[_NormalizedFilePathText], dict[_NormalizedFilePathText, Sha256HexText]
-    ] = []
+    files: TomlValueOrTable[list[_NormalizedFilePathText], dict[_NormalizedFilePathText, Sha256HexText]] = []
     """The files or folders to hash, relative to the plan, or a table of paths and SHA-256s."""
     rules: dict[
         ShortPrintableText,
@@ -196,9 +179,7 @@ class ArmSpec(TomlModel):
         | None
     ) = None
     """The program and arguments of a blind run, with {input}, {base} and {output}."""
-    locations: Annotated[
-        Annotated[SarifLocationChoice, LOWERCASING_VALIDATOR] | None, _EMPTY_TO_NONE_VALIDATOR
-    ] = None
+    locations: Annotated[Annotated[SarifLocationChoice, LOWERCASING_VALIDATOR] | None, _EMPTY_TO_NONE_VALIDATOR] = None
     """Which of a SARIF result's several locations are findings."""
     accepted_notifications: list[ShortPrintableText] = []
     """The SARIF errors that do not fail a scan, each by its id or its first words."""
@@ -305,10 +286,7 @@ def build_arm_from_spec(
     )
     return replace(
         arm,
-        stages=dict(
-            _build_arm_readiness_stages(spec, arm, find_population_kind_rules(scopes), gates)
-        )
-        or None,
+        stages=dict(_build_arm_readiness_stages(spec, arm, find_population_kind_rules(scopes), gates)) or None,
     )
 
 
@@ -323,42 +301,30 @@ def build_combined_arm(spec: CombinedArmSpec, plain_arms: list[str]) -> Combined
         advice = f'Write "union", "intersection", "arbitrate", or a count up to {len(parts)}.'
         raise InvalidTomlValue("combine", "this is no way to combine arms.", advice)
     if rule == "arbitrate" and not spec.engine:
-        raise InvalidTomlValue(
-            "engine", "it is missing.", "Name the deterministic arm that arbitrates."
-        )
+        raise InvalidTomlValue("engine", "it is missing.", "Name the deterministic arm that arbitrates.")
     for key in ("engine", "lines"):
         if rule != "arbitrate" and getattr(spec, key) is not None:
             raise InvalidTomlValue(key, 'this is only for combine = "arbitrate".', "Take it out.")
     return CombinedArm(parts, votes, spec.version, spec.engine, spec.lines or None)
 
 
-def _hash_language_models(
-    spec: ArmSpec, build: ArmFileDigestCache
-) -> Iterator[tuple[str, LanguageModelDigests]]:
+def _hash_language_models(spec: ArmSpec, build: ArmFileDigestCache) -> Iterator[tuple[str, LanguageModelDigests]]:
     for name, model in sorted(spec.language_models.items()):
         digests = {}
         for part, text in model:
             with prefix_errors_with_toml_key(f"language_models.{name}.{part}"):
-                digests[part] = parse_sha256(text) or build.digest_and_cache_arm_path(
-                    normalize_repository_path(text)
-                )
+                digests[part] = parse_sha256(text) or build.digest_and_cache_arm_path(normalize_repository_path(text))
         yield name, LanguageModelDigests(**digests)
 
 
-def _hash_arm_build_files(
-    spec: ArmSpec, build: ArmFileDigestCache
-) -> tuple[ArmFileWithDigest, ...]:
+def _hash_arm_build_files(spec: ArmSpec, build: ArmFileDigestCache) -> tuple[ArmFileWithDigest, ...]:
     stated, paths = (spec.files, []) if isinstance(spec.files, dict) else ({}, spec.files)
     for path in paths:
         build.digest_and_cache_arm_path(path)
     # A script beside the plan is the arm itself. An installed program differs between machines.
     if spec.command and re.fullmatch(r"\./(?!.*\b\.?bin/).+", spec.command[0]):
-        build.digest_and_cache_arm_path(
-            normalize_repository_path(require_short_printable_text(spec.command[0]))
-        )
-    return tuple(
-        ArmFileWithDigest(path, digest) for path, digest in sorted((build.digests | stated).items())
-    )
+        build.digest_and_cache_arm_path(normalize_repository_path(require_short_printable_text(spec.command[0])))
+    return tuple(ArmFileWithDigest(path, digest) for path, digest in sorted((build.digests | stated).items()))
 
 
 def _list_arm_development_metrics(
@@ -368,11 +334,7 @@ def _list_arm_development_metrics(
         figures = read_arm_rehearsal_metrics(folder / spec.development, name)
         return [figure for figure in figures if figure.scope in scopes]
     stated = sorted(spec.development.items())
-    return [
-        DevelopmentSetMetricValue(scope, metric, str(value))
-        for scope in scopes
-        for metric, value in stated
-    ]
+    return [DevelopmentSetMetricValue(scope, metric, str(value)) for scope in scopes for metric, value in stated]
 
 
 def _build_arm_launch_command(spec: ArmSpec) -> ArmLaunchSettings | None:
@@ -388,9 +350,7 @@ def _build_arm_launch_command(spec: ArmSpec) -> ArmLaunchSettings | None:
     )
     for key in codes:
         if shared := taken.intersection(codes[key]):
-            raise InvalidTomlValue(
-                key, f"the exit code {min(shared)} has two meanings.", "List it once."
-            )
+            raise InvalidTomlValue(key, f"the exit code {min(shared)} has two meanings.", "List it once.")
         taken.update(codes[key])
     for name, value in spec.environment.items():
         with prefix_errors_with_toml_key(f"environment.{name}"):
@@ -438,7 +398,5 @@ def _build_arm_readiness_stages(
         files = sort_unique(stage.files or (file.path for file in arm.list_files_identifying_arm()))
         yield (
             name,
-            RequiredRehearsalStage(
-                bounds, files, sort_unique(stage.after), is_reversal, units or None
-            ),
+            RequiredRehearsalStage(bounds, files, sort_unique(stage.after), is_reversal, units or None),
         )

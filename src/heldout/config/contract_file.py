@@ -36,12 +36,8 @@ def _validate_contract_identifier(word: str) -> str:
 
 
 _SORT_AND_DEDUPE_VALIDATOR = make_validator_from_parser(lambda items: sorted(set(items)))
-_ContractIdentifier = Annotated[
-    StrictStrAcceptingPaths, make_validator_from_parser(_validate_contract_identifier)
-]
-_TrimmedContractIdentifier = Annotated[
-    TrimmedText, make_validator_from_parser(_validate_contract_identifier)
-]
+_ContractIdentifier = Annotated[StrictStrAcceptingPaths, make_validator_from_parser(_validate_contract_identifier)]
+_TrimmedContractIdentifier = Annotated[TrimmedText, make_validator_from_parser(_validate_contract_identifier)]
 _ContractIdentifierList = Annotated[list[_ContractIdentifier], _SORT_AND_DEDUPE_VALIDATOR]
 
 
@@ -79,7 +75,7 @@ class ResidualSpec(TomlModel):
 
 
 class ContractFile(TomlModel):
-    """All the words that a detector's evidence may use for one family of flaws."""
+    """The model of a contract file: what a detector's evidence on one family of flaws may state."""
 
     name: Annotated[TrimmedText, make_validator_from_parser(spelling.parse_vulnerability_family)]
     """The contract's name, such as "open-redirect"."""
@@ -102,7 +98,7 @@ class ContractFile(TomlModel):
     objects: _ContractIdentifierList = []
     """The kinds of object that a packet may follow, such as a tainted value."""
     constraints: _ContractIdentifierList = []
-    """The kinds of constraint that a packet may name, such as a sanitizer."""
+    """The kinds of constraint that a packet may name, such as a length check."""
     transitions: dict[_ContractIdentifier, EvidenceTransitionRequiredness] = {}
     """The kinds of step in a flow, each with whether it must be present and complete."""
     decisions: dict[_ContractIdentifier, DecisionSpec] = {}

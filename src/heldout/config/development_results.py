@@ -37,9 +37,7 @@ def read_arm_rehearsal_metrics(path: Path, arm: str) -> tuple[DevelopmentSetMetr
     if arm not in arms:
         raise BadInput("bad_value", f'{path} has no arm "{arm}".', f"It has: {format_list(arms)}.")
     return tuple(
-        DevelopmentSetMetricValue(
-            scope, metric, format_decimal(round(Decimal(rate.hits) / rate.of, 12)), name
-        )
+        DevelopmentSetMetricValue(scope, metric, format_decimal(round(Decimal(rate.hits) / rate.of, 12)), name)
         for scope, whole in sorted(arms[arm].scopes.items())
         for name, figures in [(None, whole), *sorted(whole.classes.items())]
         for metric, rate in sorted(figures.metrics.items())

@@ -103,9 +103,7 @@ class GateBoundsByMetric(NamedTuple):
     units: dict[Metric, IndependenceUnit]
 
 
-def build_gate_bounds_from_spec(
-    spec: TomlModel | None, *, has_findings: bool
-) -> GateBoundsByMetric:
+def build_gate_bounds_from_spec(spec: TomlModel | None, *, has_findings: bool) -> GateBoundsByMetric:
     gates = GateBoundsByMetric({}, {})
     for metric in _GATEABLE_METRIC_NAMES:
         if not (gate := getattr(spec, metric, None)):
@@ -134,9 +132,7 @@ def build_per_class_gates(spec: GatesSpec) -> Iterator[ClassGate]:
         with prefix_errors_with_toml_key(f"gates.classes.{key}"):
             name = normalize_class_label(key)
             if first_spellings.setdefault(name, key) != key:
-                raise InvalidTomlValue(
-                    "", f'it is the class "{first_spellings[name]}" again.', "Keep one."
-                )
+                raise InvalidTomlValue("", f'it is the class "{first_spellings[name]}" again.', "Keep one.")
             bounds, units = build_gate_bounds_from_spec(table, has_findings=False)
         for metric in ("precision", "recall"):
             if metric in bounds:

@@ -74,9 +74,7 @@ class CompareSpec(TomlModel):
     """The name of the arm that the candidate is compared with."""
     margin: _ComparisonMarginFraction | None = None
     """How much worse than the baseline the candidate may be, such as 0.03."""
-    better_by: TomlValueOrTable[
-        _ComparisonMarginFraction, dict[Metric, _ComparisonMarginFraction]
-    ] = {}
+    better_by: TomlValueOrTable[_ComparisonMarginFraction, dict[Metric, _ComparisonMarginFraction]] = {}
     """How much better the candidate must be, on every gated metric or by metric."""
     lower_cost: StrictBool = False
     """Whether the candidate's recorded cost must be below the baseline's."""
@@ -123,10 +121,7 @@ class PlanFile(TomlModel):
         | None
     ) = None
     """The name of the frozen population that the plan will spend."""
-    scopes: (
-        list[Annotated[StrictStrAcceptingPaths, make_validator_from_parser(spelling.parse_scope)]]
-        | None
-    ) = None
+    scopes: list[Annotated[StrictStrAcceptingPaths, make_validator_from_parser(spelling.parse_scope)]] | None = None
     """The claimed scopes, each as "family/ecosystem", or "all" for records."""
     accept_public: StrictBool = False
     """Whether a score on public labels may authorize."""
@@ -173,22 +168,16 @@ def build_plan_terms(
         plan = plan.model_copy(update={"scopes": [scope or WHOLE_POPULATION_SCOPE_NAME]})
     for key in required:
         if not (gates.model_fields_set if key == "gates" else getattr(plan, key)):
-            raise InvalidTomlValue(
-                key, "it is missing or empty.", "A plan needs it. See docs/reference/plans.md."
-            )
+            raise InvalidTomlValue(key, "it is missing or empty.", "A plan needs it. See docs/reference/plans.md.")
     scopes = sort_unique(plan.scopes or ())
     with prefix_errors_with_toml_key("gates"):
-        scope_gates = build_gate_bounds_from_spec(
-            gates, has_findings=find_population_kind_rules(scopes).has_findings
-        )
+        scope_gates = build_gate_bounds_from_spec(gates, has_findings=find_population_kind_rules(scopes).has_findings)
     plain_arms = sorted(name for name, spec in plan.arms.items() if isinstance(spec, ArmSpec))
     arms, combined = {}, {}
     for name, spec in sorted(plan.arms.items()):
         with prefix_errors_with_toml_key(f"arms.{name}"):
             if isinstance(spec, ArmSpec):
-                arms[name] = build_arm_from_spec(
-                    spec, name, folder, scopes, scope_gates, hashes=hashes
-                )
+                arms[name] = build_arm_from_spec(spec, name, folder, scopes, scope_gates, hashes=hashes)
             else:
                 combined[name] = build_combined_arm(spec, plain_arms)
     minimum = dict(plan.minimum or ())
@@ -213,11 +202,7 @@ def build_plan_terms(
         gate_units=scope_gates.units or None,
         candidate=plan.candidate,
     )
-    return (
-        replace(terms, compare=_build_arm_comparison_terms(plan.compare, terms))
-        if plan.compare
-        else terms
-    )
+    return replace(terms, compare=_build_arm_comparison_terms(plan.compare, terms)) if plan.compare else terms
 
 
 def _build_arm_comparison_terms(spec: CompareSpec, terms: Terms) -> BaselineComparisonSettings:
@@ -230,6 +215,4 @@ def _build_arm_comparison_terms(spec: CompareSpec, terms: Terms) -> BaselineComp
         advice = "Give how much worse will do, such as 0.03."
         raise InvalidTomlValue("compare.margin", "it is missing.", advice)
     margin = str(spec.margin or 0)
-    return BaselineComparisonSettings(
-        spec.candidate, spec.baseline, margin, spec.lower_cost, better_by or None
-    )
+    return BaselineComparisonSettings(spec.candidate, spec.baseline, margin, spec.lower_cost, better_by or None)

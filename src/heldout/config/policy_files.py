@@ -107,15 +107,10 @@ class RequestFile(TomlModel):
 
 
 def build_evidence_policy(spec: PolicyFile) -> ReleaseEvidencePolicy:
-    criteria = {
-        name: _build_evidence_policy_criterion(name, row)
-        for name, row in sorted(spec.criteria.items())
-    }
+    criteria = {name: _build_evidence_policy_criterion(name, row) for name, row in sorted(spec.criteria.items())}
     if not (judge := spec.judge):
         return ReleaseEvidencePolicy(criteria)
-    return ReleaseEvidencePolicy(
-        criteria, EvidenceJudgeSettings(tuple(judge.command), judge.mode, judge.seconds)
-    )
+    return ReleaseEvidencePolicy(criteria, EvidenceJudgeSettings(tuple(judge.command), judge.mode, judge.seconds))
 
 
 def _build_evidence_policy_criterion(name: str, spec: CriterionSpec) -> ReleaseCriterion:

@@ -44,20 +44,14 @@ def read_plan_terms(
     required = ("scopes", "gates") if draft else ("name", "population", "scopes", "gates", "arms")
     hashes, folder = not (rehearsal or draft), find_config_file_folder(source)
     with _load_validated_toml_model(PlanFile, source, "plan", hashes=hashes) as plan:
-        terms = build_plan_terms(
-            plan, folder, ("arms",) if rehearsal else required, default_scope, hashes=hashes
-        )
+        terms = build_plan_terms(plan, folder, ("arms",) if rehearsal else required, default_scope, hashes=hashes)
         if not draft:
-            for key, cause in (
-                terms.find_arm_contradictions() if rehearsal else terms.find_plan_contradictions()
-            ):
+            for key, cause in terms.find_arm_contradictions() if rehearsal else terms.find_plan_contradictions():
                 raise InvalidTomlValue(key, cause, "See docs/reference/plans.md.")
         return terms
 
 
-def read_evidence_contract(
-    source: ContractPathDictOrModel, folder: Path
-) -> DetectorEvidenceContract:
+def read_evidence_contract(source: ContractPathDictOrModel, folder: Path) -> DetectorEvidenceContract:
     """Return a contract, given a shipped one's name, a .toml path from `folder`, or its content."""
     from heldout.config.contract_file import ContractFile, build_evidence_contract
     from heldout.config.toml_model import require_short_printable_text
@@ -127,8 +121,5 @@ def _load_validated_toml_model(
     except (ValidationError, InvalidTomlValue) as error:
         fault = error if isinstance(error, InvalidTomlValue) else explain_pydantic_error(error)
         reason = f"bad_{noun}" if fault.reason == "bad_value" else fault.reason
-        message = (
-            f"{name_config_file_for_errors(source, noun)}, {redact_secrets(fault.key)}: "
-            f"{fault.message}"
-        )
+        message = f"{name_config_file_for_errors(source, noun)}, {redact_secrets(fault.key)}: {fault.message}"
         raise BadInput(reason, message, fault.advice) from None

@@ -109,17 +109,11 @@ def explain_pydantic_error(invalid: ValidationError) -> InvalidTomlValue:
     elif choices and last == KEY_TAG:
         keys, fault = keys[:-1], _make_unknown_toml_key_error(str(error["input"]), choices)
     elif choices:
-        fault = InvalidTomlValue(
-            "", "there is no such choice.", f"Use one of: {format_list(choices)}."
-        )
+        fault = InvalidTomlValue("", "there is no such choice.", f"Use one of: {format_list(choices)}.")
     else:
         subject = "each key" if last == KEY_TAG else "each item" if type(last) is int else "this"
-        requirement = _PHRASES_BY_PYDANTIC_ERROR_TYPE.get(
-            error["type"], "be a value that TOML can hold"
-        )
-        fault = InvalidTomlValue(
-            "", f"{subject} must {requirement.format(**context)}.", "Correct it."
-        )
+        requirement = _PHRASES_BY_PYDANTIC_ERROR_TYPE.get(error["type"], "be a value that TOML can hold")
+        fault = InvalidTomlValue("", f"{subject} must {requirement.format(**context)}.", "Correct it.")
     # A position in a list is named only where a key follows it: "evidence 2, path".
     for key in reversed(keys):
         if isinstance(key, str):
@@ -146,9 +140,7 @@ def make_decimal_validator(pattern: str, span: str) -> BeforeValidator:
     def parse(value: object) -> str:
         text = str(Decimal(str(value)) if isinstance(value, float) else value)
         is_number = re.fullmatch(r"[0-9]*\.?[0-9]{1,20}(E-[0-9]{1,2})?", text)
-        if not (
-            is_number and re.fullmatch(pattern, digits := spelling.format_decimal(Decimal(text)))
-        ):
+        if not (is_number and re.fullmatch(pattern, digits := spelling.format_decimal(Decimal(text)))):
             cause = f"{spelling.quote_value(redact_secrets(text))} is not a number {span}."
             raise InvalidTomlValue("", cause, "Correct it.")
         return digits
@@ -158,9 +150,7 @@ def make_decimal_validator(pattern: str, span: str) -> BeforeValidator:
 
 def require_short_printable_text(text: str) -> str:
     if not 0 < len(text) <= MAX_TEXT_FIELD_CHARS or re.search(r"[\x00-\x1f\ud800-\udfff]", text):
-        cause = (
-            f"text is empty, has a control character, or is over {MAX_TEXT_FIELD_CHARS} characters."
-        )
+        cause = f"text is empty, has a control character, or is over {MAX_TEXT_FIELD_CHARS} characters."
         raise InvalidTomlValue("", cause, "Correct it.")
     return require_no_secret_in_text(text)
 
@@ -169,9 +159,7 @@ def require_no_secret_in_text(text: str) -> str:
     # A setting cannot be redacted and still work.
     if redact_secrets(text) != text:
         cause = "it holds what looks like a secret, and anyone with the ledger could read it."
-        raise InvalidTomlValue(
-            "", cause, "Take it out. An arm gets a secret through pass_environment."
-        )
+        raise InvalidTomlValue("", cause, "Take it out. An arm gets a secret through pass_environment.")
     return text
 
 
@@ -185,15 +173,11 @@ def _parse_sha256(text: str) -> str:
     return digest
 
 
-LOWERCASING_VALIDATOR = BeforeValidator(
-    lambda word: word.strip().lower() if isinstance(word, str) else word
-)
+LOWERCASING_VALIDATOR = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
 StrictStrAcceptingPaths = Annotated[
     StrictStr, BeforeValidator(lambda v: os.fspath(v) if isinstance(v, os.PathLike) else v)
 ]
-ShortPrintableText = Annotated[
-    StrictStrAcceptingPaths, make_validator_from_parser(require_short_printable_text)
-]
+ShortPrintableText = Annotated[StrictStrAcceptingPaths, make_validator_from_parser(require_short_printable_text)]
 TrimmedText = Annotated[
     StrictStrAcceptingPaths,
     make_validator_from_parser(str.strip),

@@ -46,13 +46,10 @@ def list_accepted_cases(
             change
             for change in curation.repositories[repository].drawn.get(ecosystem, ())
             # Forks share commits, and a later batch may name one as a fix, even by a short hash.
-            if change.commit not in used
-            and not any(change.commit[:length] in named for length in hash_lengths)
+            if change.commit not in used and not any(change.commit[:length] in named for length in hash_lengths)
         ][:wanted]
         used.update(change.commit for change in drawn)
-        cases += (
-            _make_case_from_ordinary_change(repository, ecosystem, change) for change in drawn
-        )
+        cases += (_make_case_from_ordinary_change(repository, ecosystem, change) for change in drawn)
         if len(drawn) < wanted:
             shortfalls.append(OrdinaryChangeShortfall(repository, len(drawn), wanted))
     licences = {repository: curation.get_repository_licence(repository) for repository, _ in fixes}
@@ -63,9 +60,7 @@ def list_accepted_cases(
         tuple((row.where, row) for row in sorted(skipped, key=lambda r: (r.where, r.reason))),
         ids_name_inputs=True,
         licences=licences,
-        opaque=frozenset(
-            name for name, licence in licences.items() if not is_permissive_licence(licence)
-        ),
+        opaque=frozenset(name for name, licence in licences.items() if not is_permissive_licence(licence)),
         # What is left out here may be in another population one day.
         unnamed=frozenset(row.where for row in skipped),
     )
@@ -91,9 +86,7 @@ def list_candidate_review_outcomes(
         new = tuple(family for family in outcome.families if family not in earlier)
         first.update({(key, family): name for family in new for key in keys})
         if earlier and not new:
-            outcome = CandidateReviewOutcome(
-                "excluded", "duplicate", f"it is the fix of {min(earlier.values())}"
-            )
+            outcome = CandidateReviewOutcome("excluded", "duplicate", f"it is the fix of {min(earlier.values())}")
         yield name, candidate, outcome._replace(families=new)
 
 
@@ -112,9 +105,7 @@ def _make_vulnerable_and_fixed_cases(
                 where=f"{name}, {side}",
                 name=f"{name}.{side}{suffix}",
                 label=cast(CaseLabelLiteral, label),
-                places=tuple(
-                    make_file_line_range(site.path, site.line, site.end_line) for site in sites
-                ),
+                places=tuple(make_file_line_range(site.path, site.line, site.end_line) for site in sites),
                 repository=candidate.repository,
                 commit=head,
                 base=base,
@@ -127,9 +118,7 @@ def _make_vulnerable_and_fixed_cases(
     return cases
 
 
-def _make_case_from_ordinary_change(
-    repository: str, ecosystem: str, change: SampledNonSecurityCommit
-) -> ParsedCaseRow:
+def _make_case_from_ordinary_change(repository: str, ecosystem: str, change: SampledNonSecurityCommit) -> ParsedCaseRow:
     name = f"{repository.replace('/', '__')}@{change.commit[:12]}.ordinary"
     return ParsedCaseRow(
         where=name,

@@ -88,9 +88,7 @@ def preview_sites(clone: PathName, *commits: str) -> Preview:
         fix = find_functions_changed_by_fix(
             opened, [opened.resolve_git_commit_id(commit, refs=True) for commit in commits]
         )
-    before, after = (
-        [ChangedFunctionLocation(*site) for site in side] for side in (fix.vulnerable, fix.fixed)
-    )
+    before, after = ([ChangedFunctionLocation(*site) for site in side] for side in (fix.vulnerable, fix.fixed))
     return Preview(before, after, fix.before, fix.after, dict(fix.left_out), list(fix.unparsed))
 
 
@@ -120,16 +118,12 @@ def add_candidates(
     curation, stream = load_decrypted_curation(reader, name, empty=True), f"curation/{name}"
     version = get_stream_version(reader.state, stream)
     is_public = any(advisory.before for advisory in advisories.fixes)
-    empty_batch = _make_empty_candidate_batch(
-        curation, ordinary, families, "public" if is_public else "private"
-    )
+    empty_batch = _make_empty_candidate_batch(curation, ordinary, families, "public" if is_public else "private")
     folder, find_obstacle = (
         choose_clones_folder(clones, fetch),
         partial(explain_why_repo_cannot_be_held_out, reader),
     )
-    batch = derive_candidates_from_advisories(
-        advisories, empty_batch, curation, folder, find_obstacle, fetch=fetch
-    )
+    batch = derive_candidates_from_advisories(advisories, empty_batch, curation, folder, find_obstacle, fetch=fetch)
 
     def decide(transaction: Transaction) -> list[Event]:
         if get_stream_version(transaction.state, stream) != version:
@@ -145,15 +139,11 @@ def add_candidates(
         )
         return [CandidatesSealed(name, sealed, len(batch.candidates))]
 
-    commit = (
-        ledger.commit_ledger_events(decide) if _batch_adds_to_curation(batch, curation) else None
-    )
+    commit = ledger.commit_ledger_events(decide) if _batch_adds_to_curation(batch, curation) else None
     reviewed = [key for key in curation.candidates if curation.attestations[key]]
     curation.add_candidate_batch(0, batch)
     drawn = {row.name: max(map(len, row.drawn.values())) for row in batch.repositories}
-    wanted = {
-        repo: batch.per_fix * len(curation.list_candidates_in_repository(repo)) for repo in drawn
-    }
+    wanted = {repo: batch.per_fix * len(curation.list_candidates_in_repository(repo)) for repo in drawn}
     return Added(
         curation=name,
         candidates=len(batch.candidates),
@@ -161,9 +151,7 @@ def add_candidates(
         reviews_void=sum(key not in curation.candidates for key in reviewed),
         excluded=list(batch.exclusions),
         shortfalls=[
-            OrdinaryChangeShortfall(repo, count, wanted[repo])
-            for repo, count in drawn.items()
-            if count < wanted[repo]
+            OrdinaryChangeShortfall(repo, count, wanted[repo]) for repo, count in drawn.items() if count < wanted[repo]
         ],
         position=commit.position if commit else None,
         next=list_suggested_next_commands(ledger.view(), name),
@@ -189,11 +177,7 @@ def check_candidates(
         ordinary += sum(map(len, facts.drawn.values()))
         url = derive_clone_url(repository) if fetch else None
         with open_git_clone(choose_clones_folder(clones, fetch), repository, url) as clone:
-            differing += [
-                fix_id
-                for fix_id, fix in fixes.items()
-                if rederive_candidate_from_clone(clone, fix) != fix
-            ]
+            differing += [fix_id for fix_id, fix in fixes.items() if rederive_candidate_from_clone(clone, fix) != fix]
             if fixes:
                 again = derive_repo_licence_and_sample(
                     clone,
@@ -244,9 +228,7 @@ def _make_empty_candidate_batch(
     return CandidateCaseBatch(key, per_fix, kind, visibility, (), (), (), ())
 
 
-def _batch_adds_to_curation(
-    batch: CandidateCaseBatch, curation: CurationCandidatesAndReviews
-) -> bool:
+def _batch_adds_to_curation(batch: CandidateCaseBatch, curation: CurationCandidatesAndReviews) -> bool:
     return bool(
         batch.candidates
         or batch.repositories

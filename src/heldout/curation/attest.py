@@ -114,11 +114,7 @@ class CandidateReviewSession:
             for key in curation.sort_candidates_by_repository()
             if curation.get_candidate_review_outcome(key).state == "waiting"
         ]
-        allowed = [
-            key
-            for key in waiting
-            if may_review_candidate_batch(self._step, curation.batch_positions[key])
-        ]
+        allowed = [key for key in waiting if may_review_candidate_batch(self._step, curation.batch_positions[key])]
         if waiting and not allowed and not self._recorded:
             raise Refused(
                 "own_candidate",
@@ -149,10 +145,7 @@ class CandidateReviewSession:
             self._recorded += len(new)
 
     def count_saved_and_waiting_reviews(self) -> Attested:
-        states = [
-            self.curation.get_candidate_review_outcome(key).state
-            for key in self.curation.candidates
-        ]
+        states = [self.curation.get_candidate_review_outcome(key).state for key in self.curation.candidates]
         steps = list_suggested_next_commands(self._ledger.view(), self.name)
         return Attested(self.name, self._recorded, states.count("waiting"), steps)
 
@@ -162,19 +155,12 @@ def candidates(ledger: Connection, name: str) -> Candidates:
 
     These are labels, so reading them takes a key.
     """
-    curation = load_decrypted_curation(
-        ledger.begin_ledger_transaction(ledger.view()), name, opinions=True
-    )
-    shown = [
-        gather_candidate_review_details(curation, key)
-        for key in curation.sort_candidates_by_repository()
-    ]
+    curation = load_decrypted_curation(ledger.begin_ledger_transaction(ledger.view()), name, opinions=True)
+    shown = [gather_candidate_review_details(curation, key) for key in curation.sort_candidates_by_repository()]
     return Candidates(name, shown, list(curation.exclusions.values()))
 
 
-def attest(
-    ledger: Connection, name: str, answers: PathName | Sequence[Answers], *, conflicts: str
-) -> Attested:
+def attest(ledger: Connection, name: str, answers: PathName | Sequence[Answers], *, conflicts: str) -> Attested:
     """Record your reviews of a curation's candidates, replacing your earlier answers on them.
 
     `answers` is a filled-in table from `write_sheet`, or a list of `Answers`.
@@ -197,9 +183,7 @@ def write_sheet(ledger: Connection, name: str, folder: PathName) -> SheetWritten
     sheet = format_candidate_review_csv(session.curation, waiting)
     files = {".gitignore": "*\n", "reviews.csv": "\ufeff" + sheet}
     files |= {
-        f"{key}.diff": "\n".join(
-            format_candidate_for_reviewer(gather_candidate_review_details(session.curation, key))
-        )
+        f"{key}.diff": "\n".join(format_candidate_for_reviewer(gather_candidate_review_details(session.curation, key)))
         + "\n"
         for key in waiting
     }
@@ -210,9 +194,7 @@ def write_sheet(ledger: Connection, name: str, folder: PathName) -> SheetWritten
     return SheetWritten(str(folder / "reviews.csv"), len(waiting))
 
 
-def attach_opinion(
-    ledger: Connection, name: str, candidate: str, file: PathName, *, model: str
-) -> Recorded:
+def attach_opinion(ledger: Connection, name: str, candidate: str, file: PathName, *, model: str) -> Recorded:
     """Attach a model's opinion of a candidate for reviewers to read. It decides nothing."""
     data = read_file_bytes(Path(file))
     text = redact_secrets(decode_file_bytes_to_text(data, Path(file)))[:_MAX_MODEL_OPINION_CHARS]
@@ -220,9 +202,7 @@ def attach_opinion(
 
     def decide(transaction: Transaction) -> list[Event]:
         curation = load_decrypted_curation(transaction, name, opinions=True)
-        opinion = LlmOpinionOnCandidate(
-            resolve_candidate_case_id(curation, candidate), model, digest(data), text
-        )
+        opinion = LlmOpinionOnCandidate(resolve_candidate_case_id(curation, candidate), model, digest(data), text)
         if opinion in curation.opinions[opinion.candidate]:
             return []
         part = make_sealed_curation_descriptor(name, "opinion", transaction.actor)
@@ -308,7 +288,5 @@ def _validate_all_reviewer_answers(
     for where, repository, answers in rows:
         with prefix_errors_with_location(where):
             ecosystem, _ = stated.get(("ecosystem", repository), ("", ""))
-            attestations.append(
-                build_review_from_answers(curation, answers._replace(ecosystem=ecosystem))
-            )
+            attestations.append(build_review_from_answers(curation, answers._replace(ecosystem=ecosystem)))
     return attestations

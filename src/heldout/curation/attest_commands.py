@@ -32,9 +32,7 @@ def review_candidate_cases_command(
     ledger: Connection,
     name: CurationNameCliArgument,
     conflicts: Annotated[str, typer.Option(help='"none", or your conflicts of interest.')],
-    table: Annotated[
-        str | None, typer.Option(metavar="FILE", help="A table from `curate sheet`, filled in.")
-    ] = None,
+    table: Annotated[str | None, typer.Option(metavar="FILE", help="A table from `curate sheet`, filled in.")] = None,
     again: Annotated[
         list[str] | None,
         typer.Option(metavar="CANDIDATE", help="Review this candidate again."),
@@ -65,19 +63,13 @@ def write_review_csv_command(
     command = f"heldout curate review {name} --table {shlex.quote(written.table)} --conflicts none"
     lines = [
         f"Wrote {written.table}, and the diffs of {format_count(written.candidates, 'candidate')}.",
-        *text.format_warning_lines(
-            ["These are labels, unsealed. Delete the folder when you are done."]
-        ),
-        *text.format_next_command_hint(
-            command, "once you have filled in the three answers with yes or no"
-        ),
+        *text.format_warning_lines(["These are labels, unsealed. Delete the folder when you are done."]),
+        *text.format_next_command_hint(command, "once you have filled in the three answers with yes or no"),
     ]
     return CommandOutput(written, lines)
 
 
-def list_candidate_cases_command(
-    ledger: Connection, name: CurationNameCliArgument
-) -> CommandOutput:
+def list_candidate_cases_command(ledger: Connection, name: CurationNameCliArgument) -> CommandOutput:
     """List each candidate's review state, and each exclusion's reason. This shows labels."""
     from heldout.curation import attest
 
@@ -163,15 +155,11 @@ def _prompt_for_candidate_answers(
     fix, answers = details.candidate, review_answers.Answers(details.id)
     if again or not session.curation.get_reviewer_chosen_ecosystems(fix.repository):
         question = "The repository's ecosystem: python, javascript or polyglot"
-        typed = _ask_until_valid(
-            question, review_answers.parse_reviewer_ecosystem_answer, details.ecosystem
-        )
+        typed = _ask_until_valid(question, review_answers.parse_reviewer_ecosystem_answer, details.ecosystem)
         ecosystem = review_answers.parse_reviewer_ecosystem_answer(typed)
         if ecosystem == "polyglot":
             return answers._replace(ecosystem=ecosystem)
-        licence = _ask_until_valid(
-            "Its licence, in SPDX", spdx.normalize_spdx_expression, details.licence
-        )
+        licence = _ask_until_valid("Its licence, in SPDX", spdx.normalize_spdx_expression, details.licence)
         answers = answers._replace(ecosystem=ecosystem or "", licence=licence)
     for field, question in _CANDIDATE_REVIEW_QUESTIONS.items():
         answer = spelling.parse_true_false_verdict(
@@ -184,17 +172,13 @@ def _prompt_for_candidate_answers(
     picked = answers.ecosystem or details.ecosystem
     scopes = _ask_until_valid(
         "Its families or CWEs",
-        lambda words: review_answers.parse_vulnerability_families(
-            session.curation, fix, words, picked
-        ),
+        lambda words: review_answers.parse_vulnerability_families(session.curation, fix, words, picked),
         fix.suggest_vulnerability_family(),
     )
     functions = review_answers.suggest_functions_belonging_to_fix(fix)
     if len(fix.list_patched_function_names()) > 1:
         question = "The functions that belong to the fix"
-        functions = _ask_until_valid(
-            question, partial(review_answers.find_functions_unrelated_to_fix, fix), functions
-        )
+        functions = _ask_until_valid(question, partial(review_answers.find_functions_unrelated_to_fix, fix), functions)
     return answers._replace(scopes=scopes, functions=functions)
 
 

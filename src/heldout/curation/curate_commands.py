@@ -15,9 +15,7 @@ from heldout.terminal.proposal_text import format_exclusion_reason_table, format
 from heldout.terminal.review_text import format_population_case_counts
 from heldout.terminal.source_options import DistinctFromPopulationOption, GitClonesFolderOption
 
-CurationNameCliArgument = Annotated[
-    str, typer.Argument(metavar="NAME", help="The curation's name.")
-]
+CurationNameCliArgument = Annotated[str, typer.Argument(metavar="NAME", help="The curation's name.")]
 FetchClonesCliOption = Annotated[
     bool, typer.Option("--fetch", help="First clone or update, in --clones or else in a cache.")
 ]
@@ -51,9 +49,7 @@ def show_changed_functions(
             files = format_list(f"{path} ({why})" for path, why in preview.left_out.items())
             yield ""
             yield f"These files were left out: {files}."
-        yield from text.format_warning_lines(
-            f"{path} has syntax errors." for path in preview.unparsed
-        )
+        yield from text.format_warning_lines(f"{path} has syntax errors." for path in preview.unparsed)
         yield from text.format_next_command_hint("heldout curate add NAME ADVISORIES --clones DIR")
 
     return CommandOutput(preview, lines())
@@ -64,9 +60,7 @@ def add_candidates_from_advisories(
     name: CurationNameCliArgument,
     source: Annotated[
         str,
-        typer.Argument(
-            metavar="ADVISORIES", help="OSV records, OSSF files, or a `repository, commit` table."
-        ),
+        typer.Argument(metavar="ADVISORIES", help="OSV records, OSSF files, or a `repository, commit` table."),
     ],
     clones: GitClonesFolderOption = None,
     fetch: FetchClonesCliOption = False,
@@ -78,9 +72,7 @@ def add_candidates_from_advisories(
         int | None,
         typer.Option(metavar="N", help="Ordinary changes for each fix, 1 to 1000. Default: 20."),
     ] = None,
-    families: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Your own table of CWE families.")
-    ] = None,
+    families: Annotated[str | None, typer.Option(metavar="FILE", help="Your own table of CWE families.")] = None,
 ) -> CommandOutput:
     """Derive candidates from fix commits, draw ordinary changes, and seal them for review."""
     from heldout.curation import add_candidates
@@ -100,9 +92,7 @@ def add_candidates_from_advisories(
         new = format_count(added.candidates, "new candidate")
         yield f"Added {new} to {name}, with {format_count(added.ordinary, 'ordinary change')}."
         if void := added.reviews_void:
-            yield from text.format_warning_lines(
-                [f"It replaced {format_count(void, 'reviewed candidate')}."]
-            )
+            yield from text.format_warning_lines([f"It replaced {format_count(void, 'reviewed candidate')}."])
         yield from format_exclusion_reason_table(
             "excluded", [(row.advisory, row.reason, row.detail) for row in added.excluded]
         )
@@ -129,9 +119,7 @@ def show_curation_status(
     counts = curation_status(ledger, name, plan=plan)
 
     def lines() -> Iterator[str]:
-        reasons = format_list(
-            (f"{reason} {count}" for reason, count in counts.excluded.items()), 50
-        )
+        reasons = format_list((f"{reason} {count}" for reason, count in counts.excluded.items()), 50)
         yield f"{name}: {counts.accepted} accepted, {counts.waiting} waiting. Excluded: {reasons}."
         if counts.census.total_case_count:
             yield from format_population_case_counts(counts.census, left_out=False)
@@ -149,9 +137,7 @@ def show_curation_status(
             short = format_count(counts.short_repositories, "repository")
             yield from text.format_warning_lines([f"Too few ordinary changes: {short}."])
         if is_too_small_to_authorize(counts.census):
-            lacking = format_count(
-                MIN_CASES_TO_AUTHORIZE - counts.census.vulnerable_case_count, "more accepted fix"
-            )
+            lacking = format_count(MIN_CASES_TO_AUTHORIZE - counts.census.vulnerable_case_count, "more accepted fix")
             yield from text.format_warning_lines([f"It stays a pilot until it has {lacking}."])
         yield from text.format_next_command_hints(counts.next)
 
@@ -210,9 +196,7 @@ def propose_curation_freeze(
 def propose_label_dispute(
     ledger: Connection,
     population: Annotated[str, typer.Argument(metavar="POPULATION", help="The population's name.")],
-    change: Annotated[
-        str, typer.Argument(metavar="CHANGE", help="An ordinary change: its id, or its commit.")
-    ],
+    change: Annotated[str, typer.Argument(metavar="CHANGE", help="An ordinary change: its id, or its commit.")],
     evidence: Annotated[str, typer.Option(help="What shows that it was vulnerable. It is sealed.")],
     once: IdempotencyKeyOption = None,
 ) -> CommandOutput:

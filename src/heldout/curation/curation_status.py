@@ -47,9 +47,7 @@ class CurationStatus(Result, frozen=True):
     next: list[SuggestedNextCommand]
 
 
-def curation_status(
-    ledger: Connection, name: str, *, plan: PlanPathDictOrModel | None = None
-) -> CurationStatus:
+def curation_status(ledger: Connection, name: str, *, plan: PlanPathDictOrModel | None = None) -> CurationStatus:
     """Count a curation's waiting, accepted and excluded candidates.
 
     With a draft `plan`, also say how many more accepted fixes each of its scopes needs.
@@ -59,11 +57,7 @@ def curation_status(
     curation = load_decrypted_curation(reader, name)
     assert curation.settings
     listing, shortfalls = list_accepted_cases(curation)
-    used = {
-        repo: why
-        for repo in listing.licences
-        if (why := explain_why_repo_cannot_be_held_out(reader, repo))
-    }
+    used = {repo: why for repo in listing.licences if (why := explain_why_repo_cannot_be_held_out(reader, repo))}
     built = build_labels_and_manifest(omit_cases_of_repositories(listing, used))
     census = build_detection_census(built.labels, built.kind)
     states, reasons = Counter[str](), [row.reason for row in curation.exclusions.values()]
@@ -78,22 +72,13 @@ def curation_status(
     if terms:
         for scope in terms.scopes:
             family = scope.partition("/")[0]
-            if scope not in census.scopes and not CweFamilyTable(built.kind).get_family_cwes(
-                family
-            ):
+            if scope not in census.scopes and not CweFamilyTable(built.kind).get_family_cwes(family):
                 known = format_list((row.name for row in built.kind.families), 50)
-                message = (
-                    f'{name_config_file_for_errors(plan)}, scopes: "{family}" is not a family.'
-                )
+                message = f'{name_config_file_for_errors(plan)}, scopes: "{family}" is not a family.'
                 raise BadInput("unknown_family", message, f"Use one of: {known}.")
-        gates = check_plan_has_enough_cases(
-            terms, built.kind, census, built.labels, EarlierTriesAndRepoLinks()
-        ).gates
+        gates = check_plan_has_enough_cases(terms, built.kind, census, built.labels, EarlierTriesAndRepoLinks()).gates
         per_fix = curation.settings.per_fix
-        scopes = {
-            scope: _count_cases_scope_still_needs(terms, scope, gates, census, per_fix)
-            for scope in terms.scopes
-        }
+        scopes = {scope: _count_cases_scope_still_needs(terms, scope, gates, census, per_fix) for scope in terms.scopes}
     return CurationStatus(
         curation=name,
         waiting=states["waiting"],

@@ -40,21 +40,13 @@ def dispute(
     stated = redact_and_validate_free_text(evidence, "--evidence")
 
     def decide(transaction: Transaction) -> list[Event]:
-        transaction.require_actor_role(
-            PopulationDisputed.proposed_by, population, "dispute a label"
-        )
-        finding = CaseLabelDispute(
-            *_find_disputed_ordinary_case(transaction, population, change.strip()), stated
-        )
-        sealed = transaction.encrypt_and_stage_content(
-            encode(finding), SealedPart("dispute", population, population)
-        )
+        transaction.require_actor_role(PopulationDisputed.proposed_by, population, "dispute a label")
+        finding = CaseLabelDispute(*_find_disputed_ordinary_case(transaction, population, change.strip()), stated)
+        sealed = transaction.encrypt_and_stage_content(encode(finding), SealedPart("dispute", population, population))
         return [transaction.make_proposal_event(PopulationDisputed(population, sealed))]
 
     request = "dispute", population, change, stated
-    return build_new_proposal_result(
-        ledger, ledger.commit_ledger_events(decide, idempotency_key, lambda: request)
-    )
+    return build_new_proposal_result(ledger, ledger.commit_ledger_events(decide, idempotency_key, lambda: request))
 
 
 def read_dispute(ledger: Connection, proposal: str) -> CaseLabelDispute:

@@ -52,20 +52,14 @@ def freeze_curation(
     and so is each repository that has been used since it was added.
     """
     name, replaced = population or curation, tuple(sorted(set(replaces)))
-    request = PopulationFreezeRequest(
-        name, list_split_population_names(name, parts), labels, replaced, True, clones
-    )
+    request = PopulationFreezeRequest(name, list_split_population_names(name, parts), labels, replaced, True, clones)
     build = make_case_freeze_event_builder(
         request, lambda transaction: _load_curated_cases(transaction, curation, name), distinct_from
     )
-    return propose_population_freeze(
-        ledger, request, build, idempotency_key, lambda: (labels, curation)
-    )
+    return propose_population_freeze(ledger, request, build, idempotency_key, lambda: (labels, curation))
 
 
-def _load_curated_cases(
-    transaction: Transaction, curation: str, population: str
-) -> CaseListingToFreeze:
+def _load_curated_cases(transaction: Transaction, curation: str, population: str) -> CaseListingToFreeze:
     contents = load_decrypted_curation(transaction, curation)
     key = hmac.digest(contents.curation_hmac_secret, f"freeze {population}".encode(), "sha256")
     listed, _ = list_accepted_cases(contents)
@@ -92,18 +86,12 @@ def require_freeze_matches_curation(
         return
     name = action.name if isinstance(action, PartsFrozen) else action.population
     source = _load_curated_cases(transaction, claimed.curation, name)
-    used = find_repos_barred_from_holdout(
-        transaction, source.listing, freezes[0].replaces, leave_out=True
-    )
+    used = find_repos_barred_from_holdout(transaction, source.listing, freezes[0].replaces, leave_out=True)
     whole = source.assemble_cases_of_unused_repos(used)
-    for freeze, built in zip(
-        freezes, split_cases_by_repo_identity(transaction, whole, len(freezes)), strict=True
-    ):
+    for freeze, built in zip(freezes, split_cases_by_repo_identity(transaction, whole, len(freezes)), strict=True):
         commitments = [
             digest(prefix_salt_and_subject(content, part.sealed_part_id, salt))
-            for content, part, salt in encode_manifest_and_labels_to_seal(
-                freeze.population, built, source
-            )
+            for content, part, salt in encode_manifest_and_labels_to_seal(freeze.population, built, source)
         ]
         expected = (
             claimed,

@@ -44,9 +44,7 @@ def load_decrypted_curation(
                 _decrypt_curation_entry(transaction, name, piece, CandidateCaseBatch),
             )
         elif piece.kind == "reviews":
-            reviews = _decrypt_curation_entry(
-                transaction, name, piece, list[ReviewerVerdictOnCandidate]
-            )
+            reviews = _decrypt_curation_entry(transaction, name, piece, list[ReviewerVerdictOnCandidate])
             curation.add_candidate_reviews(piece.actor, piece.batches, reviews)
         elif opinions:
             opinion = _decrypt_curation_entry(transaction, name, piece, LlmOpinionOnCandidate)
@@ -66,25 +64,16 @@ def _list_curated_source_file_paths(transaction: Transaction, name: str) -> Iter
         if piece.kind == "candidates":
             batch = _decrypt_curation_entry(transaction, name, piece, CandidateCaseBatch)
             for candidate in batch.candidates:
-                yield from (
-                    normalize_repository_path(s.path)
-                    for s in (*candidate.vulnerable, *candidate.fixed)
-                )
+                yield from (normalize_repository_path(s.path) for s in (*candidate.vulnerable, *candidate.fixed))
             draws = (draw for facts in batch.repositories for draw in facts.drawn.values())
             yield from (place.path for draw in draws for change in draw for place in change.touched)
 
 
-def explain_why_repo_cannot_be_held_out(
-    reader: Transaction, repository: str
-) -> tuple[str, str] | None:
+def explain_why_repo_cannot_be_held_out(reader: Transaction, repository: str) -> tuple[str, str] | None:
     """Return why a repository cannot be held out, as a reason code and a phrase, or None."""
     # A withdrawn population's repositories may pass to its replacement. Only the freeze can tell.
-    withdrawn = [
-        n for n, row in reader.state.get_all(POPULATIONS).items() if row.state == "withdrawn"
-    ]
-    return explain_why_cannot_hold_out(
-        reader.state, hash_repository_name(reader.ledger, repository), withdrawn
-    )
+    withdrawn = [n for n, row in reader.state.get_all(POPULATIONS).items() if row.state == "withdrawn"]
+    return explain_why_cannot_hold_out(reader.state, hash_repository_name(reader.ledger, repository), withdrawn)
 
 
 def _decrypt_curation_entry(
@@ -99,14 +88,9 @@ def _decrypt_curation_entry(
         raise
 
 
-def map_opaque_to_real_paths(
-    reader: Transaction, population: Population, manifest: Manifest
-) -> dict[str, str]:
+def map_opaque_to_real_paths(reader: Transaction, population: Population, manifest: Manifest) -> dict[str, str]:
     """Return the real path for each opaque path of a population, which only its curation knows."""
     if not (population.curation and any(source.opaque for source in manifest.inputs)):
         return {}
     key = derive_path_hiding_hmac_key(bytes.fromhex(manifest.id_key))
-    return {
-        make_opaque_path(key, path): path
-        for path in _list_curated_source_file_paths(reader, population.curation)
-    }
+    return {make_opaque_path(key, path): path for path in _list_curated_source_file_paths(reader, population.curation)}

@@ -52,9 +52,7 @@ def resolve_candidate_case_id(curation: CurationCandidatesAndReviews, name: str)
     return found[0]
 
 
-def build_review_from_answers(
-    curation: CurationCandidatesAndReviews, answers: Answers
-) -> ReviewerVerdictOnCandidate:
+def build_review_from_answers(curation: CurationCandidatesAndReviews, answers: Answers) -> ReviewerVerdictOnCandidate:
     candidate_id = resolve_candidate_case_id(curation, answers.candidate)
     candidate = curation.candidates[candidate_id]
     if len(note := redact_secrets(answers.note)) > MAX_TEXT_FIELD_CHARS:
@@ -69,9 +67,7 @@ def build_review_from_answers(
         return review
     if None in verdicts:
         raise BadValue("not all three questions are answered.", "Answer each, or one with no.")
-    picked = (
-        [ecosystem] if ecosystem else curation.get_reviewer_chosen_ecosystems(candidate.repository)
-    )
+    picked = [ecosystem] if ecosystem else curation.get_reviewer_chosen_ecosystems(candidate.repository)
     if not picked:
         cause = f"no review has picked the ecosystem of {candidate.repository}."
         raise BadValue(cause, _INVALID_ECOSYSTEM_ADVICE)
@@ -106,14 +102,8 @@ def parse_vulnerability_families(
         cwes = families.get_family_cwes(family)
         if not cwes and (family not in candidate.families or family == ANY_CWE_FAMILY_NAME):
             known = format_list((row.name for row in kind.families), 50)
-            raise BadValue(
-                f"{quote_value(word)} is not a family.", f"Give a CWE, or one of: {known}."
-            )
-        found.add(
-            families.find_families_of_cwes(cwes)[0]
-            if cwes and family.startswith("cwe-")
-            else family
-        )
+            raise BadValue(f"{quote_value(word)} is not a family.", f"Give a CWE, or one of: {known}.")
+        found.add(families.find_families_of_cwes(cwes)[0] if cwes and family.startswith("cwe-") else family)
     if not found:
         raise BadValue("an accepted fix needs a scope.", 'Give its family, such as "sqli".')
     return tuple(sorted(found))
@@ -134,20 +124,14 @@ def find_functions_unrelated_to_fix(candidate: CandidateSecurityFix, text: str) 
         raise BadValue("that leaves no site before the fix.", "Keep one, or answer no.")
     namesakes = {site.function for site in sites if site.matches_any_function_name(kept)}
     dropped = (site for site in sites if not site.matches_any_function_name(kept))
-    return tuple(
-        sorted(
-            {s.function_name_with_path if s.function in namesakes else s.function for s in dropped}
-        )
-    )
+    return tuple(sorted({s.function_name_with_path if s.function in namesakes else s.function for s in dropped}))
 
 
 def _list_likely_fix_function_names(candidate: CandidateSecurityFix) -> list[str]:
     bumps = find_version_bump_only_files(candidate)
     return list(
         dict.fromkeys(
-            s.function_name_with_path
-            for s in candidate.list_patched_function_locations()
-            if s.path not in bumps
+            s.function_name_with_path for s in candidate.list_patched_function_locations() if s.path not in bumps
         )
     )
 

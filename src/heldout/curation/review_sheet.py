@@ -24,9 +24,7 @@ _REVIEW_CSV_COLUMN_CORRECTIONS = {
 }
 
 
-def format_candidate_review_csv(
-    curation: CurationCandidatesAndReviews, candidate_ids: Sequence[str]
-) -> str:
+def format_candidate_review_csv(curation: CurationCandidatesAndReviews, candidate_ids: Sequence[str]) -> str:
     """Return a CSV review table with suggestions filled in, and the three answers left blank."""
 
     def make_row(key: str) -> Sequence[str]:
@@ -57,9 +55,7 @@ def format_candidate_review_csv(
         *_OPTIONAL_REVIEW_CSV_COLUMNS,
         "summary",
     )
-    return format_csv(
-        header, (list(map(escape_and_truncate_line, make_row(key))) for key in candidate_ids)
-    )
+    return format_csv(header, (list(map(escape_and_truncate_line, make_row(key))) for key in candidate_ids))
 
 
 def read_reviewer_answers_csv(path: Path) -> Iterator[tuple[str, Answers]]:
@@ -82,7 +78,5 @@ def read_reviewer_answers_csv(path: Path) -> Iterator[tuple[str, Answers]]:
             message = f"{where}: an answer is neither yes nor no."
             raise BadInput("bad_value", message, "Write yes or no.") from None
         answers = Answers(name, there, removed, reachable, *map(spelling.blank_if_missing, rest))
-        if {there, removed, reachable} != {
-            None
-        } or answers.ecosystem.lower() == POLYGLOT_ECOSYSTEM_NAME:
+        if {there, removed, reachable} != {None} or answers.ecosystem.lower() == POLYGLOT_ECOSYSTEM_NAME:
             yield where, answers

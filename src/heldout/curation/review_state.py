@@ -114,10 +114,7 @@ class CurationCandidatesAndReviews:
         """Return the ecosystem that reviewers picked, or else that with the most source files."""
         # Only a reviewer can say polyglot.
         files = self.repositories[repository].source_files
-        choices = (
-            self.get_reviewer_chosen_ecosystems(repository)
-            or sorted(files, key=files.__getitem__)[-1:]
-        )
+        choices = self.get_reviewer_chosen_ecosystems(repository) or sorted(files, key=files.__getitem__)[-1:]
         return choices[0] if choices else ""
 
     def get_repository_licence(self, repository: str) -> str:
@@ -132,30 +129,18 @@ class CurationCandidatesAndReviews:
             return CandidateReviewOutcome("excluded", "insufficient", "its repository is polyglot")
         for reviewer, attestation in reviews.items():
             if objection := attestation.find_candidate_rejection_reason():
-                return CandidateReviewOutcome(
-                    "excluded", objection, attestation.note or f"so {reviewer} found"
-                )
-        answers = {
-            (a.families, a.unrelated) for a in reviews.values() if a.does_review_accept_candidate()
-        }
+                return CandidateReviewOutcome("excluded", objection, attestation.note or f"so {reviewer} found")
+        answers = {(a.families, a.unrelated) for a in reviews.values() if a.does_review_accept_candidate()}
         if not answers or not picked:
             return CandidateReviewOutcome("waiting", "unreviewed", "no reviewer has accepted it")
         if len(answers) > 1 or len(picked) > 1:
             what = "its scopes or sites" if len(answers) > 1 else "its repository's ecosystem"
-            return CandidateReviewOutcome(
-                "excluded", "reviewers_disagree", f"they differ on {what}"
-            )
+            return CandidateReviewOutcome("excluded", "reviewers_disagree", f"they differ on {what}")
         [(families, unrelated)], [ecosystem] = answers, picked
         vulnerable, fixed = (
-            tuple(
-                s
-                for s in side
-                if s.ecosystem == ecosystem and not s.matches_any_function_name(unrelated)
-            )
+            tuple(s for s in side if s.ecosystem == ecosystem and not s.matches_any_function_name(unrelated))
             for side in (candidate.vulnerable, candidate.fixed)
         )
         if not vulnerable:
-            return CandidateReviewOutcome(
-                "excluded", "other_ecosystem", f"none of its sites is in {ecosystem}"
-            )
+            return CandidateReviewOutcome("excluded", "other_ecosystem", f"none of its sites is in {ecosystem}")
         return CandidateReviewOutcome("accepted", "", "", families, ecosystem, vulnerable, fixed)

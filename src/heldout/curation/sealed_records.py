@@ -53,11 +53,7 @@ class CandidateSecurityFix(Record, frozen=True):
         return *self.vulnerable, *self.fixed
 
     def list_patched_function_names(self) -> list[str]:
-        return list(
-            dict.fromkeys(
-                site.function_name_with_path for site in self.list_patched_function_locations()
-            )
-        )
+        return list(dict.fromkeys(site.function_name_with_path for site in self.list_patched_function_locations()))
 
 
 class ExcludedAdvisory(Record, frozen=True):
@@ -146,6 +142,4 @@ class CaseLabelDispute(Record, frozen=True):
 
 
 def make_file_line_range(path: str, line: int, end_line: int) -> FileLineRange:
-    return FileLineRange(
-        normalize_repository_path(path), line, end_line if end_line > line else None
-    )
+    return FileLineRange(normalize_repository_path(path), line, end_line if end_line > line else None)

@@ -45,9 +45,7 @@ class DirectlyRecordedEvent(PopulationOrLedgerEvent, frozen=True):
 
     def require_actor_permission(self, step: Step) -> None:
         purpose = f"record {self.topic()}"
-        step.grant = require_role(
-            step, self.recorded_by, self.find_event_population(step.state), purpose
-        ).id
+        step.grant = require_role(step, self.recorded_by, self.find_event_population(step.state), purpose).id
 
 
 class ReviewedEvent(PopulationOrLedgerEvent, frozen=True):
@@ -101,9 +99,7 @@ class ReviewedEvent(PopulationOrLedgerEvent, frozen=True):
     def get_repository_name_lists(self) -> tuple[RepositoryNameListRef, ...]:
         return ()
 
-    def compute_hashed_name_artifacts(
-        self, ledger: str, read: ArtifactReaderFunction
-    ) -> dict[str, bytes]:
+    def compute_hashed_name_artifacts(self, ledger: str, read: ArtifactReaderFunction) -> dict[str, bytes]:
         """Return, by address, the lists of digests that this event's lists of names must give."""
         return {}
 

@@ -124,10 +124,7 @@ class ObservationTotals(Record, frozen=True):
         if self.findings is None:
             return f"the results of a blind run on {format_count(self.inputs, 'input')}"
         nouns = {"findings": "finding", "verdicts": "flagged case", "predictions": "answer"}
-        summary = (
-            f"{format_count(self.findings, nouns[self.form])} on "
-            f"{format_count(self.inputs, 'input')}"
-        )
+        summary = f"{format_count(self.findings, nouns[self.form])} on {format_count(self.inputs, 'input')}"
         if not self.families:
             return summary
         by_family = (f"{count:,} of {family}" for family, count in sorted(self.families.items()))
@@ -163,8 +160,7 @@ def get_or_refuse(state: State, table: Table[TableRowTypeVar], name: str) -> Tab
     if row is None:
         raise BadInput(
             f"no_such_{table.name}",
-            f'The ledger has no {table.name} "{name}". It has: '
-            f"{format_list(state.get_all(table))}.",
+            f'The ledger has no {table.name} "{name}". It has: {format_list(state.get_all(table))}.',
             "If it was only proposed, it needs approval first: `heldout status` shows what waits.",
         )
     return row
@@ -193,9 +189,7 @@ def require_live_plan(state: State, name: str, digest: str | None = None) -> Pla
             f"Use {population.plan}.",
         )
     if digest and digest != plan.digest:
-        raise HeadMoved(
-            "plan_changed", f"The plan {name} has changed.", "Read it, and run the command again."
-        )
+        raise HeadMoved("plan_changed", f"The plan {name} has changed.", "Read it, and run the command again.")
     return plan
 
 

@@ -89,9 +89,7 @@ def read_file_change_stamp(path: Path) -> tuple[object, ...]:
         return tuple((child.name, read_file_change_stamp(child)) for child in children)
 
 
-def digest_build_files(
-    paths: Sequence[Path], planned: Sequence[ArmFileWithDigest]
-) -> list[ArmFileWithDigest]:
+def digest_build_files(paths: Sequence[Path], planned: Sequence[ArmFileWithDigest]) -> list[ArmFileWithDigest]:
     """Digest a build's files, under the names that the plan has for them.
 
     `paths` is the files themselves, or the one folder that the plan's paths are relative to.
@@ -100,13 +98,8 @@ def digest_build_files(
     if len(paths) == 1 and relative:
         present = [file.path for file in planned if (paths[0] / file.path).exists()]
         if present:
-            return [
-                ArmFileWithDigest(name, digest_file_or_folder(paths[0] / name)) for name in present
-            ]
-    return [
-        ArmFileWithDigest(_match_plan_path_by_suffix(path, planned), digest_file_or_folder(path))
-        for path in paths
-    ]
+            return [ArmFileWithDigest(name, digest_file_or_folder(paths[0] / name)) for name in present]
+    return [ArmFileWithDigest(_match_plan_path_by_suffix(path, planned), digest_file_or_folder(path)) for path in paths]
 
 
 def _match_plan_path_by_suffix(path: Path, planned: Sequence[ArmFileWithDigest]) -> str:

@@ -11,9 +11,7 @@ from heldout.custody.populations.census import ABSTENTION_LABEL
 from heldout.files import spelling
 from heldout.files.spelling import BadValue
 
-NUMBER_PATTERN = re.compile(
-    r"[+-]?(?:[0-9]{1,400}\.?[0-9]{0,400}|\.[0-9]{1,400})(?:[eE][+-]?[0-9]{1,3})?"
-)
+NUMBER_PATTERN = re.compile(r"[+-]?(?:[0-9]{1,400}\.?[0-9]{0,400}|\.[0-9]{1,400})(?:[eE][+-]?[0-9]{1,3})?")
 _NUMBER_LIKE_CODE_PATTERN = re.compile(r"^[+-]?0[0-9]|\.[0-9]*[1-9]0+$|e")
 """What makes a number a code, whose spelling matters: 007, 1.10 or 2e1."""
 _DECIMAL_COMMA_PATTERN = re.compile(r"(?![+-]?[1-9][0-9]{0,2},[0-9]{3}$)[+-]?[0-9]+,[0-9]+(?:e.+)?")

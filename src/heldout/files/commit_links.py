@@ -25,11 +25,7 @@ class ParsedCommitUrl(NamedTuple):
 
 def parse_commit_url(text: str) -> ParsedCommitUrl | None:
     link = _COMMIT_URL_PATTERN.fullmatch(text.strip()[:_MAX_URL_CHARS])
-    return (
-        ParsedCommitUrl(link[1], link[2].lower())
-        if link and canonicalize_repository_name(link[1])
-        else None
-    )
+    return ParsedCommitUrl(link[1], link[2].lower()) if link and canonicalize_repository_name(link[1]) else None
 
 
 def parse_commit_id(text: str) -> str:

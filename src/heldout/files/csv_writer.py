@@ -15,7 +15,5 @@ def format_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
         cells = ["" if cell is None else str(cell) for cell in row]
         # Quotes around every value tell heldout's reader that a line break is no stray quote's.
         writer = all_quoted if any("\n" in cell or "\r" in cell for cell in cells) else usual
-        writer.writerow(
-            ["'" + cell if SPREADSHEET_FORMULA_PATTERN.match(cell) else cell for cell in cells]
-        )
+        writer.writerow(["'" + cell if SPREADSHEET_FORMULA_PATTERN.match(cell) else cell for cell in cells])
     return out.getvalue()

@@ -28,8 +28,7 @@ MAX_NESTING_DEPTH = 64
 _SAFE_UNZIP_BYTES, _MAX_ZIP_RATIO = 32 * BYTES_PER_MIB, 400
 # tomllib takes quadratic time and memory over the parts of one key.
 _TOO_DEEP_TOML_KEY_PATTERN = re.compile(
-    r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+)"""
-    + f"{{{MAX_NESTING_DEPTH}}}"
+    r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+)""" + f"{{{MAX_NESTING_DEPTH}}}"
 )
 
 
@@ -38,11 +37,7 @@ def translate_os_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        place = (
-            path
-            if atomic_files.PARTIAL_FILE_PREFIX in str(error.filename)
-            else error.filename or path
-        )
+        place = path if atomic_files.PARTIAL_FILE_PREFIX in str(error.filename) else error.filename or path
         is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         raise BadInput(
             "unusable_file",
@@ -65,9 +60,7 @@ def write_file_without_clobbering(path: Path, data: bytes, replaces: bytes | Non
         old = read_file_bytes(path) if path.is_file() else b""
         may_overwrite = old in (b"", data) or (replaces and replaces in old)
         if path.exists() and not (path.is_file() and may_overwrite):
-            raise BadInput(
-                "file_exists", f"{path} exists, and holds something else.", "Give another name."
-            )
+            raise BadInput("file_exists", f"{path} exists, and holds something else.", "Give another name.")
         with atomic_files.write_file_atomically(path) as file:
             file.write(data)
 
@@ -94,20 +87,14 @@ def decode_file_bytes_to_text(data: bytes, path: Path, limit: int = MAX_DATA_FIL
             unzipped = gzip.GzipFile(fileobj=io.BytesIO(data))
             data = _read_within_size_limit(unzipped, path, limit, len(data))
         except (OSError, EOFError, zlib.error):
-            raise BadInput(
-                "bad_gzip", f"{path}: the gzip data is damaged or cut short.", "Write it again."
-            ) from None
+            raise BadInput("bad_gzip", f"{path}: the gzip data is damaged or cut short.", "Write it again.") from None
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise BadInput(
-            "not_text", f"{path}: this is a workbook or an archive.", "Save the table as CSV."
-        )
+        raise BadInput("not_text", f"{path}: this is a workbook or an archive.", "Save the table as CSV.")
     try:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise BadInput(
-            "not_utf8", f"{path}, line {line}: this is not UTF-8 text.", "Save the file as UTF-8."
-        ) from None
+        raise BadInput("not_utf8", f"{path}, line {line}: this is not UTF-8 text.", "Save the file as UTF-8.") from None
     if not text or text.isspace():
         raise BadInput("empty_file", f"{path}: the file is empty.", "Check what wrote it.")
     return text
@@ -130,9 +117,7 @@ def parse_json(text: str, path: Path, shape: type[ParsedJsonT], what: str) -> Pa
     except msgspec.DecodeError as error:
         byte = re.search(r"\(byte (\d+)\)", str(error))
         line = text.encode()[: int(byte[1]) if byte else None].count(b"\n") + 1
-        raise BadInput(
-            "bad_json", f"{path}, line {line}: {error}.", "Fix the file, or write it again."
-        ) from None
+        raise BadInput("bad_json", f"{path}, line {line}: {error}.", "Fix the file, or write it again.") from None
     except RecursionError:
         raise make_nesting_too_deep_error(path) from None
 
@@ -195,9 +180,7 @@ def refuse_zip_bomb(path: Path, zipped: int, unzipped: int) -> None:
         )
 
 
-def _read_within_size_limit(
-    file: io.BufferedIOBase, path: Path, limit: int, zipped: int = 0
-) -> bytes:
+def _read_within_size_limit(file: io.BufferedIOBase, path: Path, limit: int, zipped: int = 0) -> bytes:
     content = io.BytesIO()
     while chunk := file.read(BYTES_PER_MIB):
         content.write(chunk)
@@ -209,6 +192,4 @@ def _read_within_size_limit(
 
 
 def make_nesting_too_deep_error(path: Path) -> BadInput:
-    return BadInput(
-        "too_deep", f"{path}: values are nested too deeply.", "Check that this is the right file."
-    )
+    return BadInput("too_deep", f"{path}: values are nested too deeply.", "Check that this is the right file.")

@@ -50,9 +50,7 @@ def parse_trusted_ledger_pin(trust: PathName, option: str) -> TrustedLedgerCheck
         text = read_file_text(Path(trust), MAX_SETTINGS_FILE_BYTES)
     advice = "Ask whoever gave you the pin for the right ledger or bundle."
     if _is_ledger_id(text):
-        return TrustedLedgerCheckpoint(
-            text.strip().lower(), None, f"the one given to {option}", advice
-        )
+        return TrustedLedgerCheckpoint(text.strip().lower(), None, f"the one given to {option}", advice)
     # Mail may change line ends.
     if checkpoint := parse_checkpoint("".join(f"{word}\n" for word in text.split()).encode()):
         words, source = frozenset(text.encode().split()), f"the checkpoint given to {option}"

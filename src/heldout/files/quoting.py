@@ -20,9 +20,7 @@ _QUOTED_CELL_PATTERN = re.compile(r' *"(?:[^"]|"")*+"')
 _MIN_EXAMPLE_VALUES, _MAX_EXAMPLE_VALUES = 20, 5000
 
 
-def split_csv_lines_into_cells(
-    lines: Iterable[str], separator: str, quoting: CsvQuotingStyle
-) -> Iterator[list[str]]:
+def split_csv_lines_into_cells(lines: Iterable[str], separator: str, quoting: CsvQuotingStyle) -> Iterator[list[str]]:
     """Yield the cells of each row. Raise csv.Error where the quotes do not fit `quoting`."""
     if quoting == "plain":
         return csv.reader(lines, delimiter=separator, quoting=csv.QUOTE_NONE)
@@ -54,9 +52,7 @@ class CsvHeaderLayout:
 
     @property
     def has_quoted_header(self) -> bool:
-        return any(
-            map(_QUOTED_CELL_PATTERN.fullmatch, self.split_line_ignoring_quotes(self.header))
-        )
+        return any(map(_QUOTED_CELL_PATTERN.fullmatch, self.split_line_ignoring_quotes(self.header)))
 
     @property
     def has_space_after_separator(self) -> bool:
@@ -93,9 +89,7 @@ class _BadCsvQuotesError(Exception):
         self.line = line
 
 
-def detect_csv_quoting_style(
-    body: Callable[[], Iterator[str]], layout: CsvHeaderLayout
-) -> CsvQuotingStyle:
+def detect_csv_quoting_style(body: Callable[[], Iterator[str]], layout: CsvHeaderLayout) -> CsvQuotingStyle:
     """Return the quoting style that a table uses, or refuse a table that leaves it in doubt.
 
     Each call of `body` gives the lines below the header.
@@ -109,11 +103,7 @@ def detect_csv_quoting_style(
             return "plain"
         # Any other table is refused when its reader comes to the bad row.
         is_from_r = layout.has_quoted_header and any('\\"' in line for line in body())
-        return (
-            "backslash"
-            if is_from_r and _uses_backslash_escaped_quotes(body(), layout)
-            else "doubled"
-        )
+        return "backslash" if is_from_r and _uses_backslash_escaped_quotes(body(), layout) else "doubled"
     if stray := evidence.find_row_with_stray_quote(_read_quoted_csv_rows(body(), layout)):
         if may_be_plain and not evidence.shows_quoting and evidence.fits_plain:
             return "plain"
@@ -157,9 +147,7 @@ class _CsvQuotingEvidence:
                     examples.add(row.cells[column].strip())
             if '"' in row.lines[0]:
                 self._note_row_quoting_evidence(row)
-        self._profiles = {
-            c: _ColumnCharacterProfile(values) for c, values in self._examples.items()
-        }
+        self._profiles = {c: _ColumnCharacterProfile(values) for c, values in self._examples.items()}
 
     def _note_row_quoting_evidence(self, row: _QuotedCsvRow) -> None:
         layout, written = self._layout, self._layout.split_line_ignoring_quotes(row.lines[0])
@@ -206,10 +194,7 @@ class _CsvQuotingEvidence:
             if not len(row.cells) < len(written) == layout.width:
                 return False
             # A CSV that was typed by hand may leave out the empty cells at the end of a row.
-            picks = (
-                _pick_cells_by_column_index(cells, layout.required)
-                for cells in (written, row.cells)
-            )
+            picks = (_pick_cells_by_column_index(cells, layout.required) for cells in (written, row.cells))
             is_shifted = any(a.strip() != b.strip() for a, b in zip(*picks, strict=True))
             return is_shifted or layout.separator == "\t"
         lines = _drop_blank_lines(row.lines)
@@ -219,9 +204,7 @@ class _CsvQuotingEvidence:
 
     def _could_cells_form_a_table_row(self, cells: list[str]) -> bool:
         layout, required = self._layout, _pick_cells_by_column_index(cells, self._layout.required)
-        is_prose = not layout.has_space_after_separator and any(
-            cell.startswith(" ") for cell in required
-        )
+        is_prose = not layout.has_space_after_separator and any(cell.startswith(" ") for cell in required)
         return len(cells) >= layout.width and bool(required[0].strip()) and not is_prose
 
     def _line_resembles_table_row(self, line: str) -> bool:
@@ -231,10 +214,7 @@ class _CsvQuotingEvidence:
             cells = [cell.strip() for cell in cells]
         if len(cells) <= max(1, *layout.required) or not cells[layout.required[0]].strip():
             return False
-        if not all(
-            profile.cell_fits_character_profile(cells[column])
-            for column, profile in self._profiles.items()
-        ):
+        if not all(profile.cell_fits_character_profile(cells[column]) for column, profile in self._profiles.items()):
             return False
         last = layout.required[-1]
         is_wide_enough = len(layout.required) > 1 and len(cells) >= layout.width
@@ -273,17 +253,13 @@ def _require_plain_tsv(lines: Iterable[str], layout: CsvHeaderLayout, bad_line: 
         cells = layout.split_line_ignoring_quotes(line)
         if line.strip() and len(cells) < min(layout.width, max(2, max(layout.required) + 1)):
             sign = f"line {number} is not a whole row"
-        elif any(
-            _QUOTED_CELL_PATTERN.fullmatch(c.rstrip())
-            for c in _pick_cells_by_column_index(cells, layout.named)
-        ):
+        elif any(_QUOTED_CELL_PATTERN.fullmatch(c.rstrip()) for c in _pick_cells_by_column_index(cells, layout.named)):
             sign = f"line {number} has quotes around a value"
         else:
             continue
         raise layout.make_ambiguous_quotes_error(
             bad_line,
-            f"a quote does not close at the end of its value, and {sign}, so this is not plain "
-            "TSV either.",
+            f"a quote does not close at the end of its value, and {sign}, so this is not plain TSV either.",
             "Either put quotes around each value that has a quote and double those inside it, or "
             "write each row on one line with no quotes around its values.",
         )

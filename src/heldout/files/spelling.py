@@ -66,8 +66,7 @@ def require_valid_name(text: str, what: str) -> str:
     if not re.fullmatch(VALID_NAME_PATTERN, text):
         raise BadValue(
             f"{quote_value(text)} cannot name {what}.",
-            "Use up to 64 letters, digits, dots, hyphens and underscores, starting with a letter "
-            "or a digit.",
+            "Use up to 64 letters, digits, dots, hyphens and underscores, starting with a letter or a digit.",
         )
     return text
 
@@ -82,9 +81,7 @@ def parse_case_id(text: str) -> str:
 def blank_if_missing(text: str) -> str:
     """Return "" for a cell such as "N/A", which would otherwise pass for a path or a name."""
     if text.casefold() in SPREADSHEET_ERROR_TEXTS:
-        raise BadValue(
-            f"{quote_value(text)} is a spreadsheet's error.", "Fix the cell, or empty it."
-        )
+        raise BadValue(f"{quote_value(text)} is a spreadsheet's error.", "Fix the cell, or empty it.")
     return "" if text.casefold() in _EMPTY_CELL_WORDS else text
 
 
@@ -205,9 +202,7 @@ def parse_datetime(text: str) -> datetime:
     except (ValueError, OverflowError):
         readings = set()
     if len(readings) != 1 or not 1970 < min(readings).year < 9000:
-        raise BadValue(
-            f"{quote_value(text)} is not an unambiguous date.", "Write it like 2026-03-31."
-        )
+        raise BadValue(f"{quote_value(text)} is not an unambiguous date.", "Write it like 2026-03-31.")
     return readings.pop()
 
 
@@ -244,9 +239,7 @@ def parse_non_negative_decimal(text: str) -> Decimal:
     # A comma is a decimal mark, unless it could separate thousands.
     if not re.fullmatch(r"[1-9][0-9]{0,2},[0-9]{3}|,.*|.*,", word):
         word = word.replace(",", ".")
-    if not re.fullmatch(
-        r"(?:[0-9]{1,15}\.?[0-9]{0,40}|\.[0-9]{1,40})(?:[eE](?:-[0-9]{1,3}|\+?0{0,2}[0-9]))?", word
-    ):
+    if not re.fullmatch(r"(?:[0-9]{1,15}\.?[0-9]{0,40}|\.[0-9]{1,40})(?:[eE](?:-[0-9]{1,3}|\+?0{0,2}[0-9]))?", word):
         raise BadValue("a number is negative, or is not plainly a number.", "Write it like 0.25.")
     return round(Decimal(word), 12) if Decimal(word) < 10**15 else Decimal(word)
 

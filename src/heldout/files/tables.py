@@ -27,9 +27,7 @@ SPREADSHEET_FORMULA_PATTERN = re.compile(r"(?!-[0-9]+\.?[0-9]*(?:[eE][+-]?[0-9]+
 
 def normalize_column_title(cell: str) -> str:
     """Normalize a column's title to snake case, but keep a minus sign, as in `p_-1`."""
-    return re.sub(
-        r"(?:[\s_]|-(?![0-9])|(?<![\s_])-)+", "_", cell.strip().lstrip("#").strip().casefold()
-    )
+    return re.sub(r"(?:[\s_]|-(?![0-9])|(?<![\s_])-)+", "_", cell.strip().lstrip("#").strip().casefold())
 
 
 class CsvTableReader:
@@ -38,9 +36,7 @@ class CsvTableReader:
     Errors never quote the header: in a file that has none, that would be a row of data.
     """
 
-    def __init__(
-        self, text: str, path: Path, required: Sequence[str], optional: Sequence[str] = ()
-    ) -> None:
+    def __init__(self, text: str, path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> None:
         self.path = path
         # StringIO would hold four bytes for each character.
         self._data = text.encode(errors="surrogatepass")
@@ -69,9 +65,7 @@ class CsvTableReader:
         counts = Counter(self._header)
         for name in self._wanted:
             if counts[name] > 1:
-                raise self.make_table_row_error(
-                    self._header_row, f'two columns are named "{name}".', "Keep one."
-                )
+                raise self.make_table_row_error(self._header_row, f'two columns are named "{name}".', "Keep one.")
 
     def refuse_misspelt_columns(self, other_names: Mapping[str, str]) -> None:
         """Refuse a misspelt optional column, which would be dropped and silently change results."""
@@ -101,9 +95,7 @@ class CsvTableReader:
         # Tables that were joined end to end keep their headers, and their byte order marks.
         headers = [[title, *rest] for title in (first, f"\ufeff{first}", f'\ufeff"{first}"')]
         lines = self._open_table_text_after_line(self._header_row)
-        rows = split_csv_lines_into_cells(
-            lines, self._separator, self._detect_table_quoting_style()
-        )
+        rows = split_csv_lines_into_cells(lines, self._separator, self._detect_table_quoting_style())
         try:
             for row, cells in enumerate(rows, self._header_row + 1):
                 if not row % 10_000:
@@ -125,9 +117,7 @@ class CsvTableReader:
                         picked = [*map(_unescape_spreadsheet_formula, picked)]
                     yield row, picked, fault
         except csv.Error as error:
-            raise self.make_table_row_error(
-                row + 1, f"{error}.", "Check the quotes in that row."
-            ) from None
+            raise self.make_table_row_error(row + 1, f"{error}.", "Check the quotes in that row.") from None
 
     def make_table_row_error(self, row: int, cause: str, advice: str) -> BadInput:
         return BadInput("bad_table", f"{self.path}, row {row}: {cause}", advice)
@@ -151,19 +141,13 @@ class CsvTableReader:
             named={i for i, name in enumerate(self._header) if name in self._named},
             content={i for i, name in enumerate(self._header) if name in self._content},
         )
-        return detect_csv_quoting_style(
-            lambda: self._open_table_text_after_line(self._header_row), layout
-        )
+        return detect_csv_quoting_style(lambda: self._open_table_text_after_line(self._header_row), layout)
 
     def _find_table_header_row(self, required: Sequence[str]) -> tuple[int, str, list[str]]:
         fewest_missing = list(required)
-        for row, line in enumerate(
-            islice(self._open_table_text_after_line(0), _MAX_HEADER_SEARCH_ROWS), 1
-        ):
+        for row, line in enumerate(islice(self._open_table_text_after_line(0), _MAX_HEADER_SEARCH_ROWS), 1):
             if len(line) > _MAX_TABLE_HEADER_CHARS:
-                cause = (
-                    f"it has over {_MAX_TABLE_HEADER_CHARS:,} characters, too many for a header."
-                )
+                cause = f"it has over {_MAX_TABLE_HEADER_CHARS:,} characters, too many for a header."
                 raise self.make_table_row_error(row, cause, "Check that this is the right file.")
             for separator in _COLUMN_SEPARATORS:
                 try:

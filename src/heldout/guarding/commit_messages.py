@@ -24,9 +24,7 @@ def read_draft_git_commit_message(file: Path) -> bytes:
     mark = settings.get(b"core.commentstring") or settings.get(b"core.commentchar") or b"#"
     if mark == b"auto":
         mark = _guess_git_comment_char(lines)
-    end = next(
-        (i for i, line in enumerate(lines) if line.rstrip() == mark + _GIT_SCISSORS_LINE), None
-    )
+    end = next((i for i, line in enumerate(lines) if line.rstrip() == mark + _GIT_SCISSORS_LINE), None)
     lines = lines[:end]
     # With no editor, as in `git commit -m "#12 ..."`, git keeps comments, and tells its hooks so.
     cleanup = settings.get(b"commit.cleanup", b"default")
@@ -35,9 +33,7 @@ def read_draft_git_commit_message(file: Path) -> bytes:
     return b"\n".join(lines)
 
 
-def read_git_commit_messages(
-    folder: Path, revisions: str
-) -> tuple[dict[str, bytes], dict[str, str]]:
+def read_git_commit_messages(folder: Path, revisions: str) -> tuple[dict[str, bytes], dict[str, str]]:
     """Return the message of each commit in a range, and an error for each shallow clone's edge."""
     # Unlike `git log`, this heeds no setting that starts a program, such as log.showSignature.
     listing = "rev-list", "--reverse", "--encoding=UTF-8", "--format=%B%x00", "--end-of-options"
@@ -51,9 +47,7 @@ def read_git_commit_messages(
         raise BadInput("bad_commit", f"Git cannot list these commits: {cause}", advice) from None
     records = re.findall(rb"commit ([0-9a-f]+)\n([^\0]*)\0", out)
     texts = {commit.decode(): text for commit, text in records}
-    shallow = folder / os.fsdecode(
-        git.run_git(folder, "rev-parse", "--git-path", "shallow")[0][:-1]
-    )
+    shallow = folder / os.fsdecode(git.run_git(folder, "rev-parse", "--git-path", "shallow")[0][:-1])
     ends = read_file_bytes(shallow).decode(errors="replace").split() if shallow.is_file() else []
     cause = "The clone is shallow, and lacks the commits before this one: `git fetch --unshallow`"
     return texts, {commit: cause for commit in ends if commit in texts}

@@ -119,9 +119,7 @@ class Discovered(Result, frozen=True):
             )
             for row in self.repositories
         )
-        return format_csv(
-            ("repository", "disposition", "influenced", "since", "reason", "state"), rows
-        )
+        return format_csv(("repository", "disposition", "influenced", "since", "reason", "state"), rows)
 
 
 def guard(
@@ -171,15 +169,9 @@ def guard(
             )
             if exceptions := set(watchlist.exceptions):
                 entries = _make_guard_allowlist_entries(tree, scanned.mentions).items()
-                allowed = {
-                    m
-                    for m, entry in entries
-                    if entry.hash_allowlist_entry(watchlist.ledger) in exceptions
-                }
+                allowed = {m for m, entry in entries if entry.hash_allowlist_entry(watchlist.ledger) in exceptions}
         unreadable = tree.unreadable
-    references = [
-        _make_held_out_reference_result(m, full_names) for m in scanned.mentions if m not in allowed
-    ]
+    references = [_make_held_out_reference_result(m, full_names) for m in scanned.mentions if m not in allowed]
     # An empty message is git's to refuse.
     is_empty = not (scanned.files if in_messages else scanned.bytes)
     failures = {
@@ -189,10 +181,7 @@ def guard(
     }
     reason = next((name for name, failed in failures.items() if failed), None)
     if sarif:
-        places = [
-            (row.kind, _escape_non_utf8_path_bytes(prefix) + row.path, row.line)
-            for row in references
-        ]
+        places = [(row.kind, _escape_non_utf8_path_bytes(prefix) + row.path, row.line) for row in references]
         is_complete = not (is_empty or unreadable)
         report = format_guard_sarif(places, is_complete=is_complete, in_messages=in_messages)
         write_file_without_clobbering(Path(sarif), report, replaces=b'"runs"')
@@ -200,9 +189,7 @@ def guard(
         passed=not reason,
         reason=reason,
         references=references,
-        excepted=[
-            _make_held_out_reference_result(m, full_names) for m in scanned.mentions if m in allowed
-        ],
+        excepted=[_make_held_out_reference_result(m, full_names) for m in scanned.mentions if m in allowed],
         unreadable={_escape_non_utf8_path_bytes(path): cause for path, cause in unreadable.items()},
         files=0 if in_messages else scanned.files,
         messages=scanned.files if in_messages else 0,
@@ -217,15 +204,12 @@ def guard(
 def discover(ledger: Connection, folder: PathName = ".") -> Discovered:
     """List the repositories that a development tree mentions and that have no disposition yet."""
     view, tree = ledger.view(), GitWorkTreeReader(Path(folder))
-    full_names = (
-        _map_short_to_full_repo_names(ledger) if ledger.begin_transaction_if_signer_valid() else {}
-    )
+    full_names = _map_short_to_full_repo_names(ledger) if ledger.begin_transaction_if_signer_valid() else {}
     reserved = ReservedRepositoryNameFinder(make_reserved_name_watchlist(view))
 
     def find(text: bytes) -> list[tuple[int, str]]:
         names = [
-            (offset, full_names.get(name, name))
-            for offset, name in reserved.find_reserved_repo_names_in_text(text)
+            (offset, full_names.get(name, name)) for offset, name in reserved.find_reserved_repo_names_in_text(text)
         ]
         return [*find_repository_urls(text), *names]
 
@@ -238,9 +222,7 @@ def discover(ledger: Connection, folder: PathName = ".") -> Discovered:
     for name, places in sorted(mentions.items()):
         _, identity = find_repository_history_by_name(view, name)
         if not identity.disposition:
-            state = (
-                get_repository_reservation_state(view.state, identity) if identity.marks else None
-            )
+            state = get_repository_reservation_state(view.state, identity) if identity.marks else None
             rows.append(
                 RepositoryMentionSummary(
                     name,
@@ -281,9 +263,7 @@ def allow(
                 "Name each file: no exception covers a folder.",
             )
         paths.append(full.relative_to(root).as_posix())
-    entries = list_files_naming_held_out_data(
-        view, None, root, paths, ledger.begin_transaction_if_signer_valid()
-    )
+    entries = list_files_naming_held_out_data(view, None, root, paths, ledger.begin_transaction_if_signer_valid())
     if not entries:
         raise Refused(
             "nothing_to_allow",
@@ -324,9 +304,7 @@ def list_files_naming_held_out_data(
     )
     scanned = scan_work_tree_for_leaks(
         tree,
-        ReservedRepositoryNameFinder(
-            make_reserved_name_watchlist(view, population)
-        ).find_reserved_repo_names_in_text,
+        ReservedRepositoryNameFinder(make_reserved_name_watchlist(view, population)).find_reserved_repo_names_in_text,
         paths,
         cases,
     )
@@ -339,12 +317,8 @@ def _load_names_and_cases_to_scan_for(
 ) -> _NamesAndCasesToScanFor:
     # An unusable key must not stop a commit, but the user has to hear of it.
     if census:
-        caution = (
-            f"A census has no advisories, commits or files, {_ONLY_REPO_NAMES_SCANNED_WARNING}"
-        )
-        return _NamesAndCasesToScanFor(
-            read_reserved_repo_watchlist(Path(census)), {}, None, [caution]
-        )
+        caution = f"A census has no advisories, commits or files, {_ONLY_REPO_NAMES_SCANNED_WARNING}"
+        return _NamesAndCasesToScanFor(read_reserved_repo_watchlist(Path(census)), {}, None, [caution])
     view = ledger.view()
     try:
         holder = ledger.begin_ledger_transaction(view)
@@ -369,9 +343,7 @@ def _make_held_out_reference_result(
 ) -> ReportedHeldOutReference:
     path, (text, kind, population) = _escape_non_utf8_path_bytes(mention.path), mention.found
     if kind == "repository":
-        return ReportedHeldOutReference(
-            path, mention.line, kind, full_names.get(text, text), None, None
-        )
+        return ReportedHeldOutReference(path, mention.line, kind, full_names.get(text, text), None, None)
     return ReportedHeldOutReference(path, mention.line, kind, None, text or None, population)
 
 
@@ -382,9 +354,7 @@ def _describe_where_repo_is_mentioned(row: RepositoryMentionSummary) -> str:
 
 def _map_short_to_full_repo_names(ledger: Connection) -> dict[str, str]:
     """Map each reserved name that this user may see, with or without its host, to the full name."""
-    rows = tabulate_known_repositories(
-        ledger.view(), ledger.make_repository_names_decrypter()
-    ).repositories
+    rows = tabulate_known_repositories(ledger.view(), ledger.make_repository_names_decrypter()).repositories
     names = [name for row in rows if row.reserved for name in row.names]
     return {strip_repository_host(name): name for name in names} | {name: name for name in names}
 
@@ -413,8 +383,7 @@ def _describe_guard_match_for_allowlist(found: MatchedHeldOutIdentifier) -> str:
 def _require_all_scanned_files_read(tree: GitWorkTreeReader, read: int) -> None:
     if tree.unreadable:
         causes = format_list(
-            f"{_escape_non_utf8_path_bytes(path)} ({cause})"
-            for path, cause in tree.unreadable.items()
+            f"{_escape_non_utf8_path_bytes(path)} ({cause})" for path, cause in tree.unreadable.items()
         )
         raise Refused("unreadable_file", f"These cannot be read: {causes}.", "Fix that first.")
     if not read:

@@ -34,9 +34,7 @@ def run_leak_guard_command(
         str | None,
         typer.Option(metavar="RANGE", help="Read these commits' messages: origin/main..HEAD."),
     ] = None,
-    sarif: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Also write SARIF, for code scanning.")
-    ] = None,
+    sarif: Annotated[str | None, typer.Option(metavar="FILE", help="Also write SARIF, for code scanning.")] = None,
 ) -> CommandOutput:
     """Report each reference to a reserved repository or case, and exit 1 if there is one."""
     from heldout.guarding.guard import guard
@@ -65,9 +63,7 @@ def discover_mentioned_repositories(
     found = format_count(len(result.repositories), "repository")
     notes = [
         f"Read {format_count(result.files, 'file')}, and found {found} with no disposition.",
-        *text.format_next_command_hint(
-            "heldout influence FILE", "with this table saved, and each row checked"
-        ),
+        *text.format_next_command_hint("heldout influence FILE", "with this table saved, and each row checked"),
     ]
     return CommandOutput(result, text.split_csv_rows(result.as_csv()), notes=notes)
 
@@ -88,19 +84,13 @@ def propose_guard_allowlist_entries(
 
 def format_guard_result(result: "Guarded", *, in_messages: bool = False) -> Iterator[str]:
     yield from (text.NoWrapLine(_format_held_out_reference_line(row)) for row in result.references)
-    yield from (
-        text.NoWrapLine(f"{path}: unread: {why}") for path, why in result.unreadable.items()
-    )
+    yield from (text.NoWrapLine(f"{path}: unread: {why}") for path, why in result.unreadable.items())
     count, noun = (result.messages, "message") if in_messages else (result.files, "file")
     yield (
         f"Read {format_count(count, noun)} and {format_count(result.bytes, 'byte')}, looking for "
         f"{format_count(result.names, 'name')} reserved as of event {result.position}."
     )
-    if kinds := [
-        _PLURAL_BY_REFERENCE_KIND[kind]
-        for kind in result.looked_for
-        if kind in _PLURAL_BY_REFERENCE_KIND
-    ]:
+    if kinds := [_PLURAL_BY_REFERENCE_KIND[kind] for kind in result.looked_for if kind in _PLURAL_BY_REFERENCE_KIND]:
         yield f"With this key, the guard also looked for the cases' {_join_with_and(kinds)}."
     yield from text.format_warning_lines(result.cautions)
     if result.excepted:
@@ -119,27 +109,18 @@ def format_guard_result(result: "Guarded", *, in_messages: bool = False) -> Iter
             why = "with a range that has commits, all of them fetched"
             yield from text.format_next_command_hint("heldout guard --commits RANGE", why)
         else:
-            yield from text.format_next_command_hint(
-                "heldout guard DIR", "once all of it can be read"
-            )
+            yield from text.format_next_command_hint("heldout guard DIR", "once all of it can be read")
     else:
         yield "No reference to a reserved repository."
         if not in_messages:
-            yield from text.format_next_command_hint(
-                "heldout discover", "for the other repositories that it mentions"
-            )
+            yield from text.format_next_command_hint("heldout discover", "for the other repositories that it mentions")
 
 
 def _format_held_out_reference_line(reference: "ReportedHeldOutReference") -> str:
     if reference.kind == "file":
         return f"{reference.path}: a copy of a file that is held out in {reference.population}"
-    place = (
-        f"{reference.path}:{reference.line}" if reference.line else f"{reference.path} (the path)"
-    )
-    found = (
-        reference.repository
-        or f"the {reference.kind} {reference.identifier}, held out in {reference.population}"
-    )
+    place = f"{reference.path}:{reference.line}" if reference.line else f"{reference.path} (the path)"
+    found = reference.repository or f"the {reference.kind} {reference.identifier}, held out in {reference.population}"
     return f"{place}: {found}"
 
 

@@ -13,9 +13,7 @@ _SARIF_RULE_MESSAGES = {
 }
 
 
-def format_guard_sarif(
-    places: Iterable[tuple[str, str, int | None]], *, is_complete: bool, in_messages: bool
-) -> bytes:
+def format_guard_sarif(places: Iterable[tuple[str, str, int | None]], *, is_complete: bool, in_messages: bool) -> bytes:
     """Return a SARIF report with one result for each kind of reference, path and line.
 
     The messages quote nothing that was found, since SARIF goes to more readers than the ledger.
@@ -30,8 +28,7 @@ def format_guard_sarif(
         for kind, path, line in places
     ]
     rules = [
-        {"id": f"reserved-{kind}", "shortDescription": {"text": text}}
-        for kind, text in _SARIF_RULE_MESSAGES.items()
+        {"id": f"reserved-{kind}", "shortDescription": {"text": text}} for kind, text in _SARIF_RULE_MESSAGES.items()
     ]
     run = {
         "tool": {"driver": {"name": "heldout guard", "rules": rules}},

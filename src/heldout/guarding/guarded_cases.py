@@ -21,9 +21,7 @@ def load_held_out_cases_to_scan_for(
             continue
         if known := read_case_identifiers(holder, population):
             blobs = known.blobs if with_files else ()
-            cases.add_population_ids_to_scan_for(
-                population.name, known.advisories, known.commits, blobs
-            )
+            cases.add_population_ids_to_scan_for(population.name, known.advisories, known.commits, blobs)
             if with_files and not blobs:
                 without_files.append(population.name)
         else:

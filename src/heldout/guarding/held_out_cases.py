@@ -15,9 +15,7 @@ HeldOutReferenceKind = Literal["repository", "advisory", "commit", "file"]
 _MIN_COMMIT_HASH_DIGITS = 7
 _COMMIT_HASH_PATTERN = re.compile(f"[0-9a-f]{{{_MIN_COMMIT_HASH_DIGITS},64}}")
 # With each hexadecimal digit made an "h", the engine can skip to a literal.
-_HEX_DIGIT_TO_LETTER_H_TABLE = bytes(
-    ord("h" if chr(byte) in string.hexdigits else " ") for byte in range(256)
-)
+_HEX_DIGIT_TO_LETTER_H_TABLE = bytes(ord("h" if chr(byte) in string.hexdigits else " ") for byte in range(256))
 _HEX_DIGIT_SEQUENCE_PATTERN = re.compile(b"h" * _MIN_COMMIT_HASH_DIGITS + b"h*")
 _LOWERCASE_AND_HYPHENATE_TABLE = bytes.maketrans(
     f"{string.ascii_uppercase}_".encode(), f"{string.ascii_lowercase}-".encode()
@@ -56,9 +54,7 @@ class HeldOutCaseIdentifierFinder:
                 rest = rb"(?:-[a-z0-9]{4}){3}" if scheme == b"ghsa" else rb"-[0-9]{4}-[0-9]+"
                 self._schemes[scheme] = re.compile(re.escape(scheme) + rest)
         for commit in filter(_COMMIT_HASH_PATTERN.fullmatch, map(str.lower, commits)):
-            self._commits[commit[:_MIN_COMMIT_HASH_DIGITS].encode()].append(
-                (commit.encode(), population)
-            )
+            self._commits[commit[:_MIN_COMMIT_HASH_DIGITS].encode()].append((commit.encode(), population))
         for blob in blobs:
             self._blobs[blob].append(population)
 
@@ -77,14 +73,9 @@ class HeldOutCaseIdentifierFinder:
         return [*self._find_held_out_advisory_ids(text), *self._find_held_out_commit_hashes(text)]
 
     def match_held_out_file_by_hash(self, blob: str | None) -> list[MatchedHeldOutIdentifier]:
-        return [
-            MatchedHeldOutIdentifier("", "file", population)
-            for population in self._blobs.get(blob or "", ())
-        ]
+        return [MatchedHeldOutIdentifier("", "file", population) for population in self._blobs.get(blob or "", ())]
 
-    def _find_held_out_advisory_ids(
-        self, text: bytes
-    ) -> Iterator[tuple[int, MatchedHeldOutIdentifier]]:
+    def _find_held_out_advisory_ids(self, text: bytes) -> Iterator[tuple[int, MatchedHeldOutIdentifier]]:
         plain = text.translate(_LOWERCASE_AND_HYPHENATE_TABLE) if self._schemes else b""
         for pattern in self._schemes.values():
             for match in pattern.finditer(plain):
@@ -95,14 +86,10 @@ class HeldOutCaseIdentifierFinder:
                     for population in self._advisories.get(match[0], ()):
                         yield (
                             start,
-                            MatchedHeldOutIdentifier(
-                                match[0].decode().upper(), "advisory", population
-                            ),
+                            MatchedHeldOutIdentifier(match[0].decode().upper(), "advisory", population),
                         )
 
-    def _find_held_out_commit_hashes(
-        self, text: bytes
-    ) -> Iterator[tuple[int, MatchedHeldOutIdentifier]]:
+    def _find_held_out_commit_hashes(self, text: bytes) -> Iterator[tuple[int, MatchedHeldOutIdentifier]]:
         for run in _HEX_DIGIT_SEQUENCE_PATTERN.finditer(
             text.translate(_HEX_DIGIT_TO_LETTER_H_TABLE) if self._commits else b""
         ):
@@ -122,11 +109,7 @@ def _is_offset_at_word_start(text: bytes, start: int) -> bool:
 
 def _looks_like_git_commit_hash(text: bytes, start: int, end: int) -> bool:
     """Return whether hex digits may be a commit id, and not part of a word, fraction or UUID."""
-    if (
-        end - start > 64
-        or not _is_offset_at_word_start(text, start)
-        or text[end : end + 1].isalpha()
-    ):
+    if end - start > 64 or not _is_offset_at_word_start(text, start) or text[end : end + 1].isalpha():
         return False
     if text[start:end].isdigit() and (
         _DIGIT_THEN_DECIMAL_POINT_PATTERN.search(text[max(0, start - 2) : start])

@@ -14,9 +14,7 @@ import re
 from functools import lru_cache
 
 _OWNER_REPO_SEPARATOR_PATTERN = re.compile(r"(?<=[a-z0-9])(?:__|--|_1776_|_s_)(?=[a-z0-9.])")
-_LOWERCASE_ADVISORY_ID_PATTERN = (
-    r"(?:ghsa(?:[-_][a-z0-9]{4}){3}|(?:cve|go|osv|pysec|rustsec)[-_][0-9]{4}[-_][0-9])"
-)
+_LOWERCASE_ADVISORY_ID_PATTERN = r"(?:ghsa(?:[-_][a-z0-9]{4}){3}|(?:cve|go|osv|pysec|rustsec)[-_][0-9]{4}[-_][0-9])"
 _ADVISORY_ID_SEPARATOR_PATTERN = re.compile(rf"[-_.]+(?={_LOWERCASE_ADVISORY_ID_PATTERN})")
 _CASE_ID_SUFFIX_PATTERN = re.compile(
     rf"[-_.](?:{_LOWERCASE_ADVISORY_ID_PATTERN}"
@@ -29,12 +27,8 @@ _CASE_ID_SUFFIX_PATTERN = re.compile(
 # An owner on GitHub has no dot or underscore, so what stands before one is not part of it.
 _PREFIX_BEFORE_REPO_OWNER_PATTERN = re.compile(r".*[_.]|(?:.*-)?[0-9]+-")
 _FILE_NAME_WORD_PATTERN = re.compile(r"[a-z0-9_.-]+")
-_JOINED_REPO_NAME_HINT_PATTERN = re.compile(
-    r"[-_](?:_(?<=[a-z0-9]__)[a-z0-9.]|-|1776_|s_|[0-9]{4}[-_])|ghsa"
-)
-_REPORT_FILE_EXTENSION_PATTERN = re.compile(
-    r"(\.(sarif|jsonl?|csv|txt|md|diff|patch|zip|tar|t?gz|xz|bundle))+$"
-)
+_JOINED_REPO_NAME_HINT_PATTERN = re.compile(r"[-_](?:_(?<=[a-z0-9]__)[a-z0-9.]|-|1776_|s_|[0-9]{4}[-_])|ghsa")
+_REPORT_FILE_EXTENSION_PATTERN = re.compile(r"(\.(sarif|jsonl?|csv|txt|md|diff|patch|zip|tar|t?gz|xz|bundle))+$")
 _MAX_PATH_SEGMENT_CHARS = 255
 
 
@@ -47,9 +41,7 @@ def append_owner_slash_repo_spellings(text: str) -> str:
         spellings += slashed, slashed.rpartition(".")[0]
     if _JOINED_REPO_NAME_HINT_PATTERN.search(lowered):
         spellings += (
-            name
-            for word in _FILE_NAME_WORD_PATTERN.findall(lowered)
-            for name in _guess_repo_names_from_file_name(word)
+            name for word in _FILE_NAME_WORD_PATTERN.findall(lowered) for name in _guess_repo_names_from_file_name(word)
         )
         if advisory := _ADVISORY_ID_SEPARATOR_PATTERN.search(lowered):
             spellings.append(lowered[: advisory.start()])

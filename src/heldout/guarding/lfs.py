@@ -33,9 +33,7 @@ def parse_lfs_pointer(data: bytes) -> LfsPointer | None:
 def is_lfs_filter_unset(folder: Path, path: str) -> bool:
     """Return whether .gitattributes says, by `-filter`, that a file is not a Git LFS pointer."""
     try:
-        return git.run_git(folder, "check-attr", "-z", "filter", "--", path)[0].endswith(
-            b"\0unset\0"
-        )
+        return git.run_git(folder, "check-attr", "-z", "filter", "--", path)[0].endswith(b"\0unset\0")
     except BadInput:
         return False
 

@@ -27,9 +27,7 @@ def map_in_parallel(
     from concurrent.futures import ProcessPoolExecutor
     from multiprocessing import get_context
 
-    with ProcessPoolExecutor(
-        workers, get_context("fork"), _forked_worker_functions.append, (work,)
-    ) as pool:
+    with ProcessPoolExecutor(workers, get_context("fork"), _forked_worker_functions.append, (work,)) as pool:
         yield from pool.map(_process_batch_in_forked_worker, batches)
 
 

@@ -22,9 +22,7 @@ from heldout.projections.watchlist import ReservedNameWatchlist
 
 # Starting with a literal lets the engine skip to each slash. The lookbehind then takes in the
 # character before it. A sentence's full stop is left out.
-_TEXT_AROUND_SLASH_PATTERN = re.compile(
-    rb"/(?<=(?=([\w.-]/\.?[\w-]{1,200}(?:\.[\w-]{1,99}){0,9}))..)"
-)
+_TEXT_AROUND_SLASH_PATTERN = re.compile(rb"/(?<=(?=([\w.-]/\.?[\w-]{1,200}(?:\.[\w-]{1,99}){0,9}))..)")
 _DOTTED_WORD_PATTERN = re.compile(rb"([\w-]{1,200}(?:\.[\w-]{1,99}){0,9})")
 _TRAILING_URL_CHARS_PATTERN = re.compile("[a-z0-9_.~:@/-]*$")
 # In a string literal or a log, a name may follow an escape directly.
@@ -41,9 +39,7 @@ class ReservedRepositoryNameFinder:
         self._hostless = self._names.union(watchlist.hostless)
         self._anchors = frozenset(watchlist.anchors)
         self._patterns = (
-            [_TEXT_AROUND_SLASH_PATTERN, _DOTTED_WORD_PATTERN]
-            if watchlist.has_words
-            else [_TEXT_AROUND_SLASH_PATTERN]
+            [_TEXT_AROUND_SLASH_PATTERN, _DOTTED_WORD_PATTERN] if watchlist.has_words else [_TEXT_AROUND_SLASH_PATTERN]
         )
         self._harmless: set[bytes] = set()
 
@@ -57,11 +53,7 @@ class ReservedRepositoryNameFinder:
                     self._harmless |= words - suspects
                 if suspects:
                     hits = (match for match in pattern.finditer(text) if match[1] in suspects)
-                    found += [
-                        (m.start(), name)
-                        for m in hits
-                        for name in self._confirm_reserved_repo_match(text, m)
-                    ]
+                    found += [(m.start(), name) for m in hits for name in self._confirm_reserved_repo_match(text, m)]
         return sorted(found)
 
     def _confirm_reserved_repo_match(self, text: bytes, match: re.Match[bytes]) -> Iterator[str]:
@@ -74,22 +66,14 @@ class ReservedRepositoryNameFinder:
         before = _REVERSED_URL_PREFIX_PATTERN.match(text[max(0, start - 400) : start][::-1])
         assert before
         word = unquote((before[0][::-1] + text[start:end]).decode())
-        leading = _TRAILING_URL_CHARS_PATTERN.search(
-            _ESCAPE_SEQUENCE_PATTERN.sub(" ", word.lower())
-        )
+        leading = _TRAILING_URL_CHARS_PATTERN.search(_ESCAPE_SEQUENCE_PATTERN.sub(" ", word.lower()))
         assert leading
         plain = leading[0].strip("_") if leading[0].startswith("_") else leading[0]  # Emphasis.
         segments = re.split("[/:@]+", _strip_repository_url_suffix(plain))
-        hosts = [
-            i for i, segment in enumerate(segments[:-1]) if is_forge_host(segment.lstrip(".-"))
-        ]
+        hosts = [i for i, segment in enumerate(segments[:-1]) if is_forge_host(segment.lstrip(".-"))]
         if hosts and _VENDORED_CODE_FOLDER_NAMES.isdisjoint(segments[hosts[-1] + 3 : -2]):
             # A forge's URL says exactly which repository it means, and no other part of it does.
-            path = [
-                s
-                for i, s in enumerate(segments[hosts[-1] + 1 :])
-                if i or not _is_url_port_number(s, word)
-            ]
+            path = [s for i, s in enumerate(segments[hosts[-1] + 1 :]) if i or not _is_url_port_number(s, word)]
             name = canonicalize_repository_name("/".join([segments[hosts[-1]].lstrip(".-"), *path]))
             yield from self._pick_first_reserved_repo_name(self._names, [name] if name else [])
         else:
@@ -102,9 +86,7 @@ class ReservedRepositoryNameFinder:
 
 
 def _strip_repository_url_suffix(word: str) -> str:
-    return next(
-        (word.removesuffix(end) for end in REPOSITORY_URL_SUFFIXES if word.endswith(end)), word
-    )
+    return next((word.removesuffix(end) for end in REPOSITORY_URL_SUFFIXES if word.endswith(end)), word)
 
 
 def _is_url_port_number(segment: str, word: str) -> bool:

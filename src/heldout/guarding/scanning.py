@@ -51,22 +51,15 @@ def scan_work_tree_for_leaks(
 ) -> LeakScanResult:
     """Search a tree's files and paths. Files that cannot be read are noted in `tree.unreadable`."""
     paths = tree.list_file_paths_to_scan() if paths is None else paths
-    batches = [
-        paths[start : start + _FILES_PER_SCAN_BATCH]
-        for start in range(0, len(paths), _FILES_PER_SCAN_BATCH)
-    ]
+    batches = [paths[start : start + _FILES_PER_SCAN_BATCH] for start in range(0, len(paths), _FILES_PER_SCAN_BATCH)]
     mentions, files, size = [], 0, 0
-    parts = map_in_parallel(
-        partial(_scan_file_batch_for_leaks, tree, find, cases), batches, tree.is_shareable
-    )
+    parts = map_in_parallel(partial(_scan_file_batch_for_leaks, tree, find, cases), batches, tree.is_shareable)
     for done, (part, unreadable) in enumerate(parts):
         progress.report("Reading files", done, len(batches))
         mentions += part.mentions
         files, size = files + part.files, size + part.bytes
         tree.unreadable.update(unreadable)
-    return LeakScanResult(
-        sorted(mentions, key=lambda m: (m.path, m.line or 0, m.found)), files, size
-    )
+    return LeakScanResult(sorted(mentions, key=lambda m: (m.path, m.line or 0, m.found)), files, size)
 
 
 def scan_commit_messages_for_leaks(
@@ -79,9 +72,7 @@ def scan_commit_messages_for_leaks(
     mentions = [
         GuardMatchWithFileAndLine(name, line, found)
         for name, text in texts.items()
-        for line, found in sorted(
-            _scan_path_names_for_leaks(text.decode(errors="replace").split("\n"), search)
-        )
+        for line, found in sorted(_scan_path_names_for_leaks(text.decode(errors="replace").split("\n"), search))
     ]
     return LeakScanResult(mentions, len(texts), sum(map(len, texts.values())))
 
@@ -124,9 +115,7 @@ def _scan_file_batch_for_leaks(
     in_paths = _scan_path_names_for_leaks(
         [(tree.path_prefix_from_git_root + path).replace("\n", " ") for path in present], search
     )
-    mentions += [
-        GuardMatchWithFileAndLine(present[line - 1], None, match) for line, match in in_paths
-    ]
+    mentions += [GuardMatchWithFileAndLine(present[line - 1], None, match) for line, match in in_paths]
     return LeakScanResult(mentions, len(present), size), unreadable
 
 
@@ -164,9 +153,7 @@ def _scan_file_content_for_leaks(
         if b"%" in text:
             text = _URL_ENCODED_SLASH_PATTERN.sub(b"/", text)
         if b"\\" in text:
-            text = _BACKSLASHED_PATH_PATTERN.sub(
-                lambda found: _BACKSLASH_SEPARATOR_PATTERN.sub(b"/", found[0]), text
-            )
+            text = _BACKSLASHED_PATH_PATTERN.sub(lambda found: _BACKSLASH_SEPARATOR_PATTERN.sub(b"/", found[0]), text)
         if b"&" in text:
             text = _HTML_ENTITY_SLASH_PATTERN.sub(b"/", text)
         counted = 0

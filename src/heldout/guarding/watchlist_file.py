@@ -16,6 +16,4 @@ def write_reserved_repo_watchlist(path: Path, watchlist: ReservedNameWatchlist) 
 
 
 def read_reserved_repo_watchlist(path: Path) -> ReservedNameWatchlist:
-    return parse_json(
-        read_file_text(path), path, ReservedNameWatchlist, "a file from `heldout census --export`"
-    )
+    return parse_json(read_file_text(path), path, ReservedNameWatchlist, "a file from `heldout census --export`")

@@ -97,9 +97,7 @@ class GitWorkTreeReader:
             # An empty repository elsewhere lets git apply the folder's own ignore files.
             with tempfile.TemporaryDirectory() as empty:
                 git.run_git(Path(empty), "init", "-q", "--bare", "--template=")
-                out, warnings = git.run_git(
-                    folder, f"--git-dir={empty}", "--work-tree=.", *listing, "-t"
-                )
+                out, warnings = git.run_git(folder, f"--git-dir={empty}", "--work-tree=.", *listing, "-t")
         for name, cause in re.findall(r"could not open directory '(.*)': (.*)", warnings):
             self.unreadable[subfolder + name.removeprefix(self.path_prefix_from_git_root)] = cause
         paths = []
@@ -168,9 +166,7 @@ class GitStagedFilesReader(GitWorkTreeReader):
         super().__init__(folder)
         # `git commit -a` gives its hook an index of its own.
         index = os.environ.get("GIT_INDEX_FILE")
-        out, _ = git.run_git(
-            folder, "ls-files", "-z", "--stage", index=index and str(Path(index).absolute())
-        )
+        out, _ = git.run_git(folder, "ls-files", "-z", "--stage", index=index and str(Path(index).absolute()))
         entries = [entry.partition(b"\t") for entry in out.split(b"\0")[:-1]]
         self._blobs = {os.fsdecode(path): head.split() for head, _, path in entries}
         self._reader = git.start_git_process(folder, "cat-file", "--batch")

@@ -9,9 +9,7 @@ CaseCountsByStratum = Counter[tuple[str, str]]
 """The number of cases in each stratum, which is a scope or slice, and a class."""
 
 
-def assign_groups_to_balanced_splits(
-    groups: dict[str, CaseCountsByStratum], parts: int, key: bytes
-) -> dict[str, int]:
+def assign_groups_to_balanced_splits(groups: dict[str, CaseCountsByStratum], parts: int, key: bytes) -> dict[str, int]:
     """Give each group, largest first, to the part with the fewest cases of its strata so far."""
     totals, sizes, part_of = CaseCountsByStratum(), [0] * parts, {}
     for counts in groups.values():

@@ -27,9 +27,7 @@ class Frozen(Proposed, frozen=True, kw_only=True):
 
 def list_split_population_names(name: str, parts: int) -> list[str]:
     if not 1 <= parts <= _MAX_POPULATION_SPLITS:
-        raise BadInput(
-            "bad_value", f"There cannot be {parts} parts.", f"Give 1 to {_MAX_POPULATION_SPLITS}."
-        )
+        raise BadInput("bad_value", f"There cannot be {parts} parts.", f"Give 1 to {_MAX_POPULATION_SPLITS}.")
     names = [f"{name}-{number}" for number in range(1, parts + 1)] if parts > 1 else [name]
     spelling.require_valid_name(names[-1], "a population")
     return names
@@ -48,19 +46,11 @@ def propose_population_freeze(
 
     def decide(transaction: Transaction) -> list[Event]:
         is_whole = len(parts) == 1
-        transaction.require_actor_role(
-            PopulationFrozen.proposed_by, name if is_whole else None, "freeze cases"
-        )
+        transaction.require_actor_role(PopulationFrozen.proposed_by, name if is_whole else None, "freeze cases")
         for replaced in replaces:
             require_replaceable_population(transaction.state, replaced, parts[0])
         freezes, omissions[:] = build(transaction)
-        return [
-            transaction.make_proposal_event(
-                freezes[0] if is_whole else PartsFrozen(name, tuple(freezes))
-            )
-        ]
+        return [transaction.make_proposal_event(freezes[0] if is_whole else PartsFrozen(name, tuple(freezes)))]
 
-    commit = ledger.commit_ledger_events(
-        decide, idempotency_key, lambda: ("freeze", parts, replaces, describe_cases())
-    )
+    commit = ledger.commit_ledger_events(decide, idempotency_key, lambda: ("freeze", parts, replaces, describe_cases()))
     return Frozen(**asdict(build_new_proposal_result(ledger, commit)), left_out=omissions)

@@ -98,9 +98,7 @@ class PopulationKindIntake(ABC):
     ) -> None:
         """Refuse a proposed freeze whose labels show that it must not be approved."""
 
-    def check_plan_fits_population(
-        self, population: Population, terms: Terms, file: PathName
-    ) -> None:
+    def check_plan_fits_population(self, population: Population, terms: Terms, file: PathName) -> None:
         """Refuse a plan that does not fit the population, in a way that no rule checks."""
 
     def make_input_file_lister(
@@ -114,19 +112,13 @@ class PopulationKindIntake(ABC):
         """Return the files of a folder that hold an arm's output."""
 
     @abstractmethod
-    def parse_arm_output(
-        self, files: dict[Path, bytes], output: Output, reading: ArmOutputReadingContext
-    ) -> Any:
+    def parse_arm_output(self, files: dict[Path, bytes], output: Output, reading: ArmOutputReadingContext) -> Any:
         """Return an arm's observation. Refuse, without labels, whatever would waste a spend."""
 
-    def check_output_before_sealing(
-        self, observed: Any, reading: ArmOutputReadingContext, *, confirmed: bool
-    ) -> None:
+    def check_output_before_sealing(self, observed: Any, reading: ArmOutputReadingContext, *, confirmed: bool) -> None:
         """Refuse output that may be rehearsed but not sealed. `confirmed` means --yes."""
 
-    def check_output_before_admitting(
-        self, observed: Any, reading: ArmOutputReadingContext
-    ) -> None:
+    def check_output_before_admitting(self, observed: Any, reading: ArmOutputReadingContext) -> None:
         """Repeat the checks on an arm's output that the replay cannot make."""
 
     def count_output_path_problems(self, observed: Any) -> tuple[int, int, int] | None:
@@ -152,9 +144,7 @@ class PopulationKindIntake(ABC):
         return None
 
     @abstractmethod
-    def read_development_set(
-        self, cases: Cases, view: View | None, *, reversal: bool
-    ) -> DevelopmentSet:
+    def read_development_set(self, cases: Cases, view: View | None, *, reversal: bool) -> DevelopmentSet:
         """Read cases for a rehearsal, and refuse any that the ledger holds out."""
 
     @abstractmethod
@@ -169,9 +159,7 @@ class PopulationKindIntake(ABC):
 
 
 def load_kind_file_handler(kind: Kind | type[Kind]) -> PopulationKindIntake:
-    intake: PopulationKindIntake = load_population_kind_plugin(
-        kind if isinstance(kind, type) else type(kind), "intake"
-    )
+    intake: PopulationKindIntake = load_population_kind_plugin(kind if isinstance(kind, type) else type(kind), "intake")
     return intake
 
 
@@ -186,11 +174,7 @@ def find_population_kind(cases: Cases) -> type[Kind]:
 def read_arm_output_files(output: Output, reading: ArmOutputReadingContext) -> dict[Path, bytes]:
     """Read an arm's output file, or the output files in a folder."""
     path = Path(output.path)
-    files = (
-        load_kind_file_handler(reading.kind).list_arm_output_files(path, reading)
-        if path.is_dir()
-        else [path]
-    )
+    files = load_kind_file_handler(reading.kind).list_arm_output_files(path, reading) if path.is_dir() else [path]
     if not files:
         raise BadInput(
             "empty_folder",
@@ -204,9 +188,7 @@ def build_observation_from_files(
     files: dict[Path, bytes], output: Output, reading: ArmOutputReadingContext
 ) -> NormalizedArmOutput:
     """Return an arm's observation, with the cost that was given for it."""
-    observed: NormalizedArmOutput = load_kind_file_handler(reading.kind).parse_arm_output(
-        files, output, reading
-    )
+    observed: NormalizedArmOutput = load_kind_file_handler(reading.kind).parse_arm_output(files, output, reading)
     if output.cost is None:
         return observed
     if observed.get_arm_cost():

@@ -15,9 +15,7 @@ def coerce_path_to_arm_output(output: PathName | Output) -> Output:
 
 
 @contextmanager
-def coerce_path_to_cases(
-    source: PathName | Cases, format: CaseFileFormat | None
-) -> Iterator[Cases]:
+def coerce_path_to_cases(source: PathName | Cases, format: CaseFileFormat | None) -> Iterator[Cases]:
     """Yield the source as `Cases`. If the block refuses a plain path to records, say why."""
     if isinstance(source, Cases):
         if format:
@@ -30,10 +28,7 @@ def coerce_path_to_cases(
     except BadInput as error:
         if format or not _looks_like_records_file(Path(source)):
             raise
-        message = (
-            f"{source} looks like a table of records, but it was read as a detector's cases. "
-            f"{error.message}"
-        )
+        message = f"{source} looks like a table of records, but it was read as a detector's cases. {error.message}"
         advice = f'If it holds records, pass format="records". Otherwise: {error.advice}'
         raise BadInput(error.reason, message, advice, **error.details) from None
 
@@ -54,9 +49,7 @@ def _looks_like_records_file(path: Path) -> bool:
         return True
     try:
         table = CsvTableReader(read_file_text(path), path, ["label"], ["id", "slice"])
-        others = set(
-            map(normalize_column_title, table.also_read_unrequested_columns(is_content=False))
-        )
+        others = set(map(normalize_column_title, table.also_read_unrequested_columns(is_content=False)))
     except BadInput:
         return False
     return bool(others) and others.isdisjoint([*CASE_TABLE_COLUMNS, *CASE_TABLE_COLUMN_ALIASES])

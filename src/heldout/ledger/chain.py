@@ -23,9 +23,7 @@ from heldout.ledger.keys import Ed25519SigningKey, SshPublicKeyString
 from heldout.ledger.signed_notes import MerkleCheckpoint, SignatureToVerify
 from heldout.ledger.state import STREAM_HEADS_TABLE, Head, State, Table, get_stream_version
 
-DAMAGED_LEDGER_COPY_ADVICE = (
-    "Build nothing on this copy. A custodian can start with `heldout store recover --check`."
-)
+DAMAGED_LEDGER_COPY_ADVICE = "Build nothing on this copy. A custodian can start with `heldout store recover --check`."
 
 
 @dataclass(frozen=True)
@@ -184,22 +182,15 @@ class CommitChainVerifier:
             request = None
         tree, checkpoint, nodes = self._extend_merkle_tree(leaves)
         note = signed_notes.sign_note(checkpoint.format_checkpoint_text(), actor, key)
-        return VerifiedLedgerCommit(
-            Commit(bodies, note), entries, leaves, tree, checkpoint, nodes, step.state
-        )
+        return VerifiedLedgerCommit(Commit(bodies, note), entries, leaves, tree, checkpoint, nodes, step.state)
 
-    def verify_ledger_commit(
-        self, commit: Commit, verified: Container[SignatureToVerify] = ()
-    ) -> VerifiedLedgerCommit:
+    def verify_ledger_commit(self, commit: Commit, verified: Container[SignatureToVerify] = ()) -> VerifiedLedgerCommit:
         """Check the next stored commit, in the steps that ledger/README.md numbers.
 
         `verified` holds signatures that are already known to be valid.
         """
         first = self.tree.size + 1
-        entries = [
-            self._decode_ledger_entry(body, position)
-            for position, body in enumerate(commit.bodies, first)
-        ]
+        entries = [self._decode_ledger_entry(body, position) for position, body in enumerate(commit.bodies, first)]
         leaves = [merkle.hash_merkle_leaf(body) for body in commit.bodies]
         tree, checkpoint, nodes = self._extend_merkle_tree(leaves)
         self._check_commit_signature(entries[0], commit.note, checkpoint, verified)
@@ -207,9 +198,7 @@ class CommitChainVerifier:
         step = self._replay_entries_through_rules(entries, leaves)
         if step.owed:
             owed = step.owed[0].topic()
-            raise make_damaged_event_error(
-                "broken_rule", tree.size, f"its commit lacks the {owed} that must follow"
-            )
+            raise make_damaged_event_error("broken_rule", tree.size, f"its commit lacks the {owed} that must follow")
         return VerifiedLedgerCommit(commit, entries, leaves, tree, checkpoint, nodes, step.state)
 
     def build_mid_commit_snapshot(self, admitted: VerifiedLedgerCommit, position: int) -> View:
@@ -217,23 +206,15 @@ class CommitChainVerifier:
         count = position - self.tree.size
         state = State(self.state.base)
         state.merge_changes(self.state)
-        state.merge_changes(
-            self._replay_entries_through_rules(
-                admitted.entries[:count], admitted.leaves[:count]
-            ).state
-        )
+        state.merge_changes(self._replay_entries_through_rules(admitted.entries[:count], admitted.leaves[:count]).state)
         return View(self._extend_merkle_tree(admitted.leaves[:count])[1], state, self.read_artifact)
 
-    def _create_event_rule_context(
-        self, actor: str, time: str, read_artifact: ArtifactReaderFunction
-    ) -> Step:
+    def _create_event_rule_context(self, actor: str, time: str, read_artifact: ArtifactReaderFunction) -> Step:
         step = Step(self.state, actor, time, self.tree.size, read_artifact)
         step.state.put(_LAST_COMMIT_TIME_TABLE, "latest", time)
         return step
 
-    def _extend_merkle_tree(
-        self, leaves: list[bytes]
-    ) -> tuple[merkle.MerkleTree, MerkleCheckpoint, dict[str, bytes]]:
+    def _extend_merkle_tree(self, leaves: list[bytes]) -> tuple[merkle.MerkleTree, MerkleCheckpoint, dict[str, bytes]]:
         nodes: dict[str, bytes] = {}
         tree = self.tree.with_leaves_appended(leaves, nodes)
         ledger = self.checkpoint.ledger or leaves[0].hex()
@@ -260,13 +241,9 @@ class CommitChainVerifier:
             cause = f"it is damaged, or needs a newer heldout ({error})"
             raise make_damaged_event_error("bad_event", position, cause) from None
         if encode(entry) != body:
-            raise make_damaged_event_error(
-                "bad_event", position, "its bytes are not in canonical form"
-            )
+            raise make_damaged_event_error("bad_event", position, "its bytes are not in canonical form")
         if entry.position != position:
-            raise make_damaged_event_error(
-                "bad_event", position, f"it claims position {entry.position}"
-            )
+            raise make_damaged_event_error("bad_event", position, f"it claims position {entry.position}")
         return entry
 
     def _check_commit_signature(
@@ -291,12 +268,8 @@ class CommitChainVerifier:
             reason, cause = "bad_event", f"the bytes are not the ones that {first.actor} signed"
         raise make_damaged_event_error(reason, first.position, cause, last=checkpoint.size)
 
-    def _replay_entries_through_rules(
-        self, entries: list[Entry[Event]], leaves: list[bytes]
-    ) -> Step:
-        step = self._create_event_rule_context(
-            entries[0].actor, entries[0].time, self.read_artifact
-        )
+    def _replay_entries_through_rules(self, entries: list[Entry[Event]], leaves: list[bytes]) -> Step:
+        step = self._create_event_rule_context(entries[0].actor, entries[0].time, self.read_artifact)
         for entry, leaf in zip(entries, leaves, strict=True):
             try:
                 stream_state = step.admit(entry.event)
@@ -322,9 +295,7 @@ def _require_next_stream_version(state: State, entry: Entry[Event]) -> None:
         )
 
 
-def _update_stream_head_for_entry(
-    state: State, entry: Entry[Event], stream_state: str, leaf: bytes
-) -> None:
+def _update_stream_head_for_entry(state: State, entry: Entry[Event], stream_state: str, leaf: bytes) -> None:
     stream = entry.stream
     state.put(
         STREAM_HEADS_TABLE,
@@ -340,9 +311,7 @@ def _update_stream_head_for_entry(
     if request := entry.request:
         row_key = f"{entry.actor}/{request.key}"
         if state.get(IDEMPOTENCY_KEYS_TABLE, row_key):
-            raise Refused(
-                "request_repeated", "Its idempotency key was used before.", "Use another."
-            )
+            raise Refused("request_repeated", "Its idempotency key was used before.", "Use another.")
         state.put(
             IDEMPOTENCY_KEYS_TABLE,
             row_key,
@@ -354,18 +323,12 @@ def _check_entries_form_one_commit(entries: list[Entry[Event]]) -> None:
     first, last = entries[0], entries[-1]
     for entry in entries:
         if entry.ends_commit != (entry is last):
-            raise make_damaged_event_error(
-                "bad_commit", entry.position, "its end-of-commit flag is wrong"
-            )
+            raise make_damaged_event_error("bad_commit", entry.position, "its end-of-commit flag is wrong")
         if entry.actor != first.actor or entry.time != first.time:
-            raise make_damaged_event_error(
-                "bad_commit", entry.position, "its actor or time is not its commit's"
-            )
+            raise make_damaged_event_error("bad_commit", entry.position, "its actor or time is not its commit's")
 
 
-def make_damaged_event_error(
-    reason: str, first: int, cause: str, last: int = 0, **details: object
-) -> Untrusted:
+def make_damaged_event_error(reason: str, first: int, cause: str, last: int = 0, **details: object) -> Untrusted:
     """Build the error for a damaged event, or for a range if the exact event is unknown."""
     if last <= first:
         place = f"Event {first}"

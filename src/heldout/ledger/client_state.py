@@ -119,16 +119,12 @@ class LocalCheckpointDatabase:
         if folder:
             _make_state_folder(folder)
             file = folder.resolve() / "client.sqlite3"
-            self._database = ThreadSafeSqliteConnection(
-                file, "mode=rwc", "NORMAL", _UNWRITABLE_STATE_FOLDER_ADVICE
-            )
+            self._database = ThreadSafeSqliteConnection(file, "mode=rwc", "NORMAL", _UNWRITABLE_STATE_FOLDER_ADVICE)
         else:
             self._database = ThreadSafeSqliteConnection(None, "", "OFF", _NO_STATE_FOLDER_ADVICE)
         self._database.create_missing_tables(_CREATE_CLIENT_TABLES_SQL)
 
-    def read_write_counters(
-        self, earlier: DatabaseWriteCounters | None = None
-    ) -> DatabaseWriteCounters:
+    def read_write_counters(self, earlier: DatabaseWriteCounters | None = None) -> DatabaseWriteCounters:
         return self._database.read_write_counters(earlier)
 
     def find_ledger_seen_at_location(self, place: str) -> LedgerLastSeenAtLocation | None:
@@ -166,9 +162,7 @@ class LocalCheckpointDatabase:
 
     def read_commits_lost_in_recovery(self, ledger: str) -> list[tuple[int, bytes]]:
         """Return what this client knew of the commits that each recovery lost."""
-        return self._database.run_sql_query(
-            "SELECT recovery, known FROM losses WHERE ledger = ?", ledger
-        )
+        return self._database.run_sql_query("SELECT recovery, known FROM losses WHERE ledger = ?", ledger)
 
     def remember_ledger_at_location(self, place: str, checkpoint: MerkleCheckpoint) -> None:
         self._database.run_sql_query(
@@ -249,8 +243,7 @@ class LocalCheckpointDatabase:
     ) -> None:
         latest, ledger = chain.checkpoint, bytes.fromhex(chain.checkpoint.ledger)
         epochs = [
-            (latest.ledger, digest)
-            for digest in chain.state.get_existing(GENESIS_AND_RECOVERY_DIGESTS_TABLE, "all")
+            (latest.ledger, digest) for digest in chain.state.get_existing(GENESIS_AND_RECOVERY_DIGESTS_TABLE, "all")
         ]
         connection.executemany("INSERT OR IGNORE INTO epochs VALUES (?, ?)", epochs)
         roots = TREE_SIZE_AND_ROOT_STRUCT.iter_unpack(
@@ -273,13 +266,9 @@ class LocalCheckpointDatabase:
 
     def find_latest_cached_log_size(self, ledger: str, at_most: int) -> int:
         query = "SELECT coalesce(max(size), 0) FROM tips WHERE cache = ? AND size <= ?"
-        return int(
-            self._database.run_sql_query(query, self._get_ledger_cache_name(ledger), at_most)[0][0]
-        )
+        return int(self._database.run_sql_query(query, self._get_ledger_cache_name(ledger), at_most)[0][0])
 
-    def load_cached_ledger_state(
-        self, chain: CommitChainVerifier, ledger: str, at_most: int = sys.maxsize
-    ) -> None:
+    def load_cached_ledger_state(self, chain: CommitChainVerifier, ledger: str, at_most: int = sys.maxsize) -> None:
         self._caches.clear()
         if size := self.find_latest_cached_log_size(ledger, at_most):
             cache = self._get_ledger_cache_name(ledger)
@@ -321,6 +310,4 @@ class LocalCheckpointDatabase:
         return self._caches[ledger]
 
     def _get_cache_id_by_name(self, cache: str) -> str:
-        return str(
-            self._database.run_sql_query("SELECT number FROM caches WHERE name = ?", cache)[0][0]
-        )
+        return str(self._database.run_sql_query("SELECT number FROM caches WHERE name = ?", cache)[0][0])

@@ -53,9 +53,7 @@ class ThreadSafeSqliteConnection:
             for statement in schema:
                 connection.execute(statement)
 
-    def read_write_counters(
-        self, earlier: DatabaseWriteCounters | None = None
-    ) -> DatabaseWriteCounters:
+    def read_write_counters(self, earlier: DatabaseWriteCounters | None = None) -> DatabaseWriteCounters:
         """Return the write counters. With `earlier`, refresh only this connection's counter."""
         others = earlier[0] if earlier else self.run_sql_query("PRAGMA data_version")[0][0]
         return others, self._connection.total_changes
@@ -109,9 +107,7 @@ class ReadOnlySqliteDatabase:
             has_wal = before[0] > 0
             mode = "mode=ro" if has_wal else "mode=ro&immutable=1"
             try:
-                with closing(
-                    ThreadSafeSqliteConnection(self._path, mode, "OFF", self._advice)
-                ) as database:
+                with closing(ThreadSafeSqliteConnection(self._path, mode, "OFF", self._advice)) as database:
                     rows = database.run_sql_query(query, *values)
                 # An immutable file is read with no lock, so a writer may have torn the answer.
                 if has_wal or self._stat_database_files() == before:
@@ -154,6 +150,4 @@ class ReadOnlySqliteDatabase:
 
 
 def count_sqlite_tables(database: ThreadSafeSqliteConnection | ReadOnlySqliteDatabase) -> int:
-    return int(
-        database.run_sql_query("SELECT count(*) FROM sqlite_master WHERE type = 'table'")[0][0]
-    )
+    return int(database.run_sql_query("SELECT count(*) FROM sqlite_master WHERE type = 'table'")[0][0])

@@ -22,9 +22,7 @@ MAX_TEXT_FIELD_CHARS = 2000
 Name = Annotated[str, make_regex_constraint(VALID_NAME_PATTERN)]
 Digest = Annotated[str, make_regex_constraint("[0-9a-f]{64}")]
 Text = Annotated[str, Meta(min_length=1, max_length=MAX_TEXT_FIELD_CHARS)]
-UtcTimestampString = Annotated[
-    str, make_regex_constraint("[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}Z")
-]
+UtcTimestampString = Annotated[str, make_regex_constraint("[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}Z")]
 """A UTC timestamp as text, which sorts in time order."""
 Count = Annotated[int, Meta(ge=0, le=2**53 - 1)]
 

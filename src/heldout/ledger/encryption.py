@@ -35,9 +35,7 @@ class _PaddedPlaintextReader:
         return (self._opening[start : self._offset] + newline).ljust(self._offset - start)
 
 
-def encrypt_salted_plaintext(
-    opening: bytes, readers: Mapping[int, SshPublicKeyString]
-) -> tuple[Sealed, bytes]:
+def encrypt_salted_plaintext(opening: bytes, readers: Mapping[int, SshPublicKeyString]) -> tuple[Sealed, bytes]:
     """Pad and encrypt plaintext for its readers. Return its public record and the ciphertext."""
     # age shows a payload's length, so pad to a power of two.
     size_class = max(_MIN_PADDED_PLAINTEXT_BYTES, 1 << len(opening).bit_length())
@@ -57,9 +55,7 @@ def encrypt_salted_plaintext(
     return Sealed(digest(opening), digest(ciphertext), tuple(sorted(readers))), ciphertext
 
 
-def decrypt_and_check_commitment(
-    part: Sealed, ciphertext: bytes, key: Ed25519SigningKey, subject: str
-) -> bytes:
+def decrypt_and_check_commitment(part: Sealed, ciphertext: bytes, key: Ed25519SigningKey, subject: str) -> bytes:
     """Decrypt a sealed part, check it against its commitment, and return the salted plaintext."""
     padded, identity = io.BytesIO(), pyrage.ssh.Identity.from_buffer(key.to_openssh_private_key())
     try:

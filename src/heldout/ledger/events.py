@@ -95,17 +95,13 @@ _EVENTS_PER_PROVENANCE_ROW = 32
 
 
 def get_event_provenance(state: State, position: int) -> EventSignerAndCauses:
-    return state.get_existing(_EVENT_PROVENANCE_TABLE, str(position // _EVENTS_PER_PROVENANCE_ROW))[
-        position
-    ]
+    return state.get_existing(_EVENT_PROVENANCE_TABLE, str(position // _EVENTS_PER_PROVENANCE_ROW))[position]
 
 
 class Step:
     """The context that rules read and update while the events of one commit are checked."""
 
-    def __init__(
-        self, state: State, actor: str, time: str, start: int, read: ArtifactReaderFunction
-    ) -> None:
+    def __init__(self, state: State, actor: str, time: str, start: int, read: ArtifactReaderFunction) -> None:
         self.state = State(state)
         self.actor = actor
         self.time = time
@@ -144,9 +140,7 @@ class Step:
             page = str(position // _EVENTS_PER_PROVENANCE_ROW)
             self._grounds = {**(self.state.get(_EVENT_PROVENANCE_TABLE, page) or {})}
             self.state.put(_EVENT_PROVENANCE_TABLE, page, self._grounds)
-        grounds = EventSignerAndCauses(
-            self.actor, self.start + 1, self.grant, causes, self.relies_on
-        )
+        grounds = EventSignerAndCauses(self.actor, self.start + 1, self.grant, causes, self.relies_on)
         self._grounds[position] = grounds
         return stream_state
 

@@ -62,8 +62,7 @@ def make_ledger_relocated_error(location: str, home: Home) -> Refused:
     return Refused(
         "ledger_moved",
         f"The ledger has moved from {location} to {home.describe_store_location()}.",
-        "Give its new home as --ledger. If the move was cut short, run the same "
-        "`heldout copy --move` again.",
+        "Give its new home as --ledger. If the move was cut short, run the same `heldout copy --move` again.",
         home=home.location,
     )
 

@@ -44,9 +44,7 @@ class Ed25519SigningKey:
     def __init__(self, seed: bytes) -> None:
         public, self._secret = bindings.crypto_sign_seed_keypair(seed)
         self._seed = seed
-        self.public: SshPublicKeyString = (
-            "ssh-ed25519 " + b64encode(_SSH_ED25519_WIRE_PREFIX + public).decode()
-        )
+        self.public: SshPublicKeyString = "ssh-ed25519 " + b64encode(_SSH_ED25519_WIRE_PREFIX + public).decode()
 
     def sign_message(self, message: bytes) -> bytes:
         return bindings.crypto_sign(message, self._secret)[: bindings.crypto_sign_BYTES]

@@ -101,14 +101,11 @@ class LedgerLogWriter(VerifyingLedgerReader):
                 self._pacer.update_pacing_after_conflict()
         raise StoreFailed(
             "too_busy",
-            f"Other writers won every race for {_MAX_COMMIT_RETRY_SECONDS} seconds. "
-            "Nothing was recorded.",
+            f"Other writers won every race for {_MAX_COMMIT_RETRY_SECONDS} seconds. Nothing was recorded.",
             "Run the command again.",
         )
 
-    def write_first_ledger_commit(
-        self, key: Ed25519SigningKey, decision: EventsToCommit
-    ) -> str | None:
+    def write_first_ledger_commit(self, key: Ed25519SigningKey, decision: EventsToCommit) -> str | None:
         """Write the first commit. Return the id of any ledger that was seen here before."""
         with self._lock:
             chain = self.create_empty_chain_verifier()
@@ -143,9 +140,7 @@ class LedgerLogWriter(VerifyingLedgerReader):
             lambda address: new[address] if address in new else self.store.read_artifact(address),
         )
         # Artifacts go first, so that a crash leaves an orphan and never a dangling event.
-        for address in {
-            a for entry in admitted.entries for a in entry.event.list_referenced_artifacts()
-        } - stored:
+        for address in {a for entry in admitted.entries for a in entry.event.list_referenced_artifacts()} - stored:
             if address in new:
                 self.store.put_artifact(new[address])
             else:
@@ -160,9 +155,7 @@ class LedgerLogWriter(VerifyingLedgerReader):
         if read_back:
             self.catch_up_on_new_commits(
                 chain,
-                TrustedLedgerCheckpoint(
-                    chain.checkpoint.ledger, admitted.checkpoint, "the commit just made"
-                ),
+                TrustedLedgerCheckpoint(chain.checkpoint.ledger, admitted.checkpoint, "the commit just made"),
             )
         else:
             before = chain.checkpoint
@@ -172,9 +165,7 @@ class LedgerLogWriter(VerifyingLedgerReader):
             else:
                 self.catch_up_on_new_commits(chain)
         # The chain has our own writes. Only those of others leave something to catch up on.
-        self._last_stamps = self._last_stamps and self._read_database_write_counters(
-            *self._last_stamps
-        )
+        self._last_stamps = self._last_stamps and self._read_database_write_counters(*self._last_stamps)
         self._chain = chain
 
 

@@ -23,9 +23,7 @@ class MerkleTree(Record, frozen=True):
     size: int
     peaks: tuple[bytes, ...]
 
-    def with_leaves_appended(
-        self, leaves: Iterable[bytes], cache: dict[str, bytes] | None = None
-    ) -> "MerkleTree":
+    def with_leaves_appended(self, leaves: Iterable[bytes], cache: dict[str, bytes] | None = None) -> "MerkleTree":
         """Return the tree with more leaves, and put each new large subtree's hash in `cache`."""
         size, peaks = self.size, list(self.peaks)
         for node in leaves:

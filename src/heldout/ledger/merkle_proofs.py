@@ -25,9 +25,7 @@ def build_inclusion_proof(subtree: MerkleSubtreeHashFunction, index: int, size: 
     return path[::-1]
 
 
-def is_inclusion_proof_valid(
-    leaf: bytes, index: int, size: int, path: Sequence[bytes], root: bytes
-) -> bool:
+def is_inclusion_proof_valid(leaf: bytes, index: int, size: int, path: Sequence[bytes], root: bytes) -> bool:
     if not 0 <= index < size or len(leaf) != 32:
         return False
     roots = _compute_merkle_roots_from_proof(leaf, index, size - 1, path)
@@ -44,9 +42,7 @@ def build_consistency_proof(subtree: MerkleSubtreeHashFunction, old: int, new: i
     return [subtree(low, high), *path[::-1]] if low else path[::-1]
 
 
-def is_consistency_proof_valid(
-    old: int, old_root: bytes, new: int, new_root: bytes, path: Sequence[bytes]
-) -> bool:
+def is_consistency_proof_valid(old: int, old_root: bytes, new: int, new_root: bytes, path: Sequence[bytes]) -> bool:
     if not 0 < old <= new or (old == new) == bool(path):
         return False
     if old == new:

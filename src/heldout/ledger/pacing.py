@@ -48,13 +48,9 @@ class CompetingWriterPacer:
             pause = min(0.1 + 4 * self._attempt_seconds, _MAX_WRITER_PAUSE_SECONDS)
             self._streak_start = self._ready_at = now + pause
         elif now < self._rivals_until:
-            self._schedule_pause_before_next_write(
-                now, random.uniform(0, _MAX_PAUSE_TO_WRITE_TIME_RATIO)
-            )
+            self._schedule_pause_before_next_write(now, random.uniform(0, _MAX_PAUSE_TO_WRITE_TIME_RATIO))
         else:
-            self._schedule_pause_before_next_write(
-                now, 0 if self._wins % _WINS_BETWEEN_PAUSES else 3
-            )
+            self._schedule_pause_before_next_write(now, 0 if self._wins % _WINS_BETWEEN_PAUSES else 3)
 
     def _update_write_time_estimate(self) -> float:
         now = time.monotonic()

@@ -51,6 +51,4 @@ class TrustedLedgerCheckpoint(NamedTuple):
 
 
 def make_forked_history_error(size: int, source: str) -> Untrusted:
-    return Untrusted(
-        "forked", f"The first {size} events are not those of {source}.", _FORKED_HISTORY_ADVICE
-    )
+    return Untrusted("forked", f"The first {size} events are not those of {source}.", _FORKED_HISTORY_ADVICE)

@@ -22,30 +22,20 @@ class MerkleProver:
     def read_event_bytes(self, position: int) -> bytes:
         return self.prove_event_inclusion(position, self.view.checkpoint)[0]
 
-    def prove_event_inclusion(
-        self, position: int, under: MerkleCheckpoint
-    ) -> tuple[bytes, list[bytes]]:
+    def prove_event_inclusion(self, position: int, under: MerkleCheckpoint) -> tuple[bytes, list[bytes]]:
         """Return an event's bytes and inclusion proof, checked because the store is not trusted."""
         body = self._store.read_event_bytes_in_range(position, position)[0]
-        path = merkle_proofs.build_inclusion_proof(
-            self._hash_merkle_subtree, position - 1, under.size
-        )
+        path = merkle_proofs.build_inclusion_proof(self._hash_merkle_subtree, position - 1, under.size)
         if not merkle_proofs.is_inclusion_proof_valid(
             hash_merkle_leaf(body), position - 1, under.size, path, under.root
         ):
             self._hashes.clear()
-            raise make_damaged_event_error(
-                "bad_event", position, "it, or one near it, changed after it was verified"
-            )
+            raise make_damaged_event_error("bad_event", position, "it, or one near it, changed after it was verified")
         return body, path
 
-    def prove_checkpoint_consistency(
-        self, old: MerkleCheckpoint, new: MerkleCheckpoint
-    ) -> list[bytes]:
+    def prove_checkpoint_consistency(self, old: MerkleCheckpoint, new: MerkleCheckpoint) -> list[bytes]:
         path = merkle_proofs.build_consistency_proof(self._hash_merkle_subtree, old.size, new.size)
-        if not merkle_proofs.is_consistency_proof_valid(
-            old.size, old.root, new.size, new.root, path
-        ):
+        if not merkle_proofs.is_consistency_proof_valid(old.size, old.root, new.size, new.root, path):
             self._hashes.clear()
             raise Untrusted(
                 "forked",
@@ -71,18 +61,12 @@ class MerkleProver:
         if width == 1:
             first = low - low % MIN_CACHED_SUBTREE_LEAVES
             last = min(first + MIN_CACHED_SUBTREE_LEAVES, self.view.checkpoint.size)
-            for index, body in enumerate(
-                self._store.read_event_bytes_in_range(first + 1, last), first
-            ):
+            for index, body in enumerate(self._store.read_event_bytes_in_range(first + 1, last), first):
                 self._hashes[index, index + 1] = hash_merkle_leaf(body)
         elif width >= MIN_CACHED_SUBTREE_LEAVES and not width & (width - 1):
-            self._hashes[low, high] = self.view.state.get_existing(
-                MERKLE_NODE_HASHES_TABLE, f"{low}-{high}"
-            )
+            self._hashes[low, high] = self.view.state.get_existing(MERKLE_NODE_HASHES_TABLE, f"{low}-{high}")
         else:
             middle = low + merkle_proofs.left_subtree_size(width)
-            node = hash_merkle_node(
-                self._hash_merkle_subtree(low, middle), self._hash_merkle_subtree(middle, high)
-            )
+            node = hash_merkle_node(self._hash_merkle_subtree(low, middle), self._hash_merkle_subtree(middle, high))
             self._hashes[low, high] = node
         return self._hashes[low, high]

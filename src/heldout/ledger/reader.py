@@ -81,9 +81,7 @@ class VerifyingLedgerReader:
 
     def is_ledger_home_store(self, home: Home) -> bool:
         # Only the client state can tell an unbound home from its copies.
-        is_known = home.physical or self.client_state.was_location_used_in_format_v1(
-            self.store.place
-        )
+        is_known = home.physical or self.client_state.was_location_used_in_format_v1(self.store.place)
         return self.store.may_be_ledger_home_store(home) and bool(is_known)
 
     def is_previous_home_store(self, state: State) -> bool:
@@ -145,9 +143,7 @@ class VerifyingLedgerReader:
             if "position" in error.details:
                 self._chain = None
                 known = self.client_state.find_ledger_seen_at_location(self.store.place)
-                self.client_state.drop_cached_ledger_state(
-                    known.ledger if known else chain.checkpoint.ledger
-                )
+                self.client_state.drop_cached_ledger_state(known.ledger if known else chain.checkpoint.ledger)
             raise
         return chain
 
@@ -155,14 +151,10 @@ class VerifyingLedgerReader:
         self._prover.view = self.read_latest_ledger_snapshot()
         return self._prover
 
-    def read_signed_checkpoint(
-        self, end: MerkleCheckpoint, actor: str, key: SshPublicKeyString
-    ) -> bytes:
+    def read_signed_checkpoint(self, end: MerkleCheckpoint, actor: str, key: SshPublicKeyString) -> bytes:
         note = self.store.read_signed_checkpoint_at(end.size) or b""
         if verify_signed_note(note, actor, key) != end.format_checkpoint_text():
-            raise make_damaged_event_error(
-                "bad_signature", end.size, "no commit that ends here is signed"
-            )
+            raise make_damaged_event_error("bad_signature", end.size, "no commit that ends here is signed")
         return note
 
     def read_cached_ledger_state(self, ledger: str) -> State:
@@ -221,20 +213,14 @@ class VerifyingLedgerReader:
         visit: VerifiedCommitCallback | None,
     ) -> None:
         known = self.client_state.find_ledger_seen_at_location(self.store.place)
-        ledger = chain.checkpoint.ledger or (
-            known.ledger if known else self.read_unverified_ledger_id()
-        )
+        ledger = chain.checkpoint.ledger or (known.ledger if known else self.read_unverified_ledger_id())
         pins = [pin] if pin else []
         former = self.client_state.find_former_home_store(ledger)
         if former and former.is_untouched and self.is_ledger_home_store(former.detour.home):
             self.try_revert_to_former_home_store(former, ledger)
         if known:
             advice = "If it was replaced on purpose, run `heldout store forget`."
-            pins.append(
-                TrustedLedgerCheckpoint(
-                    known.ledger, None, "the ledger that this client saw here", advice
-                )
-            )
+            pins.append(TrustedLedgerCheckpoint(known.ledger, None, "the ledger that this client saw here", advice))
         while True:
             # Read before the store is, so that an honest store is never behind it.
             seen = self.client_state.find_latest_seen_checkpoint(ledger)
@@ -245,9 +231,7 @@ class VerifyingLedgerReader:
                 commits,
                 [
                     *pins,
-                    TrustedLedgerCheckpoint(
-                        ledger, ahead, _ALREADY_SEEN_HISTORY_PHRASE, may_lag=True
-                    ),
+                    TrustedLedgerCheckpoint(ledger, ahead, _ALREADY_SEEN_HISTORY_PHRASE, may_lag=True),
                 ],
                 visit,
             )
@@ -255,9 +239,7 @@ class VerifyingLedgerReader:
             if seen and chain.tree.size <= seen.size:
                 self._refuse_stale_store_unless_mirror(chain, seen, known.size if known else 0)
                 if not known or known.size < chain.tree.size:
-                    self.client_state.remember_ledger_at_location(
-                        self.store.place, chain.checkpoint
-                    )
+                    self.client_state.remember_ledger_at_location(self.store.place, chain.checkpoint)
             elif not self.client_state.try_advance_saved_checkpoint(seen, chain, self.store.place):
                 continue
             if not known or known.size < chain.tree.size:
@@ -271,12 +253,8 @@ class VerifyingLedgerReader:
             # The cache is a convenience, and a command that did its work has not failed for it.
             with suppress(StoreFailed):
                 # After a recovery elsewhere, the chain may be of a history that was given up.
-                if (chain := self._chain) and self.client_state.has_seen_checkpoint(
-                    chain.checkpoint
-                ):
-                    cached = self.client_state.find_latest_cached_log_size(
-                        chain.checkpoint.ledger, chain.tree.size
-                    )
+                if (chain := self._chain) and self.client_state.has_seen_checkpoint(chain.checkpoint):
+                    cached = self.client_state.find_latest_cached_log_size(chain.checkpoint.ledger, chain.tree.size)
                     # A resumed chain adds to the cache, and a whole one starts it.
                     if cached < chain.tree.size and bool(cached) == chain.is_resumed:
                         self.client_state.save_ledger_state_to_cache(chain)
@@ -286,9 +264,7 @@ class VerifyingLedgerReader:
             self.store.close()
             self.client_state.close()
 
-    def _get_caught_up_chain_verifier(
-        self, pin: TrustedLedgerCheckpoint | None = None
-    ) -> CommitChainVerifier:
+    def _get_caught_up_chain_verifier(self, pin: TrustedLedgerCheckpoint | None = None) -> CommitChainVerifier:
         # A chain that failed half-way is not kept: it may hold commits of a fork.
         chain, self._chain = self._chain, None
         with self.explain_missing_ledger():
@@ -328,15 +304,9 @@ class VerifyingLedgerReader:
         """Return the commits that a chain lacks, replaying first if the store may differ."""
         size = chain.tree.size
         if size:
-            is_off_chain = (
-                seen
-                and seen.size < size
-                and TREE_SIZE_AND_ROOT_STRUCT.pack(*seen[1:]) not in chain.trail
-            )
+            is_off_chain = seen and seen.size < size and TREE_SIZE_AND_ROOT_STRUCT.pack(*seen[1:]) not in chain.trail
             commits = (
-                None
-                if is_off_chain
-                else self.store.read_new_commits_if_tail_matches(size, chain.last_commit_hash)
+                None if is_off_chain else self.store.read_new_commits_if_tail_matches(size, chain.last_commit_hash)
             )
             if commits is not None:
                 return commits
@@ -345,9 +315,7 @@ class VerifyingLedgerReader:
                 for point in (seen, chain.checkpoint)
                 if point
             ]
-            verify_and_apply_commits(
-                self.create_empty_chain_verifier(), self.store.read_commits(0), [*pins, *known]
-            )
+            verify_and_apply_commits(self.create_empty_chain_verifier(), self.store.read_commits(0), [*pins, *known])
         return self.store.read_commits(size)
 
     def _refuse_stale_store_unless_mirror(
@@ -357,15 +325,11 @@ class VerifyingLedgerReader:
         size = chain.tree.size
         if size < seen.size:
             if not size or size < seen_here or not self.find_why_store_refuses_writes(chain.state):
-                TrustedLedgerCheckpoint(
-                    seen.ledger, seen, _ALREADY_SEEN_HISTORY_PHRASE
-                ).check_log_not_rolled_back(size)
+                TrustedLedgerCheckpoint(seen.ledger, seen, _ALREADY_SEEN_HISTORY_PHRASE).check_log_not_rolled_back(size)
             if not self.client_state.has_seen_checkpoint(chain.checkpoint):
                 raise make_forked_history_error(size, _ALREADY_SEEN_HISTORY_PHRASE)
 
 
 def require_position_within_log(position: int | None, size: int) -> None:
     if position is not None and not 1 <= position <= size:
-        raise BadInput(
-            "no_such_position", f"There is no position {position}.", f"Give one from 1 to {size}."
-        )
+        raise BadInput("no_such_position", f"There is no position {position}.", f"Give one from 1 to {size}.")

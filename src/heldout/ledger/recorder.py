@@ -32,9 +32,7 @@ class ReadOnlyEventsourcingRecorder(ApplicationRecorder):
         self._lock = threading.Lock()
         self._reset_stream_and_topic_indexes()
 
-    def subscribe(
-        self, gt: int | None = None, topics: Sequence[str] = ()
-    ) -> Subscription[ApplicationRecorder]:
+    def subscribe(self, gt: int | None = None, topics: Sequence[str] = ()) -> Subscription[ApplicationRecorder]:
         return _PollingEventSubscription(self, gt, topics, self._log.store.poll_seconds)
 
     def insert_events(self, stored_events: Sequence[StoredEvent], **kwargs: Any) -> None:
@@ -52,9 +50,7 @@ class ReadOnlyEventsourcingRecorder(ApplicationRecorder):
         with self._lock:
             self._index_new_commits()
             positions = self._by_stream.get(str(originator_id), [])[gt:lte]
-            return self._read_events_as_notifications(
-                (positions[::-1] if desc else positions)[:limit]
-            )
+            return self._read_events_as_notifications((positions[::-1] if desc else positions)[:limit])
 
     def select_notifications(
         self,
@@ -87,17 +83,13 @@ class ReadOnlyEventsourcingRecorder(ApplicationRecorder):
 
     def _index_new_commits(self) -> int:
         try:
-            self._log.catch_up_on_new_commits(
-                self._chain, visit=self._index_commit_by_stream_and_topic
-            )
+            self._log.catch_up_on_new_commits(self._chain, visit=self._index_commit_by_stream_and_topic)
         except BaseException:
             self._reset_stream_and_topic_indexes()
             raise
         return self._chain.tree.size
 
-    def _index_commit_by_stream_and_topic(
-        self, chain: CommitChainVerifier, admitted: VerifiedLedgerCommit
-    ) -> None:
+    def _index_commit_by_stream_and_topic(self, chain: CommitChainVerifier, admitted: VerifiedLedgerCommit) -> None:
         self._leaves += admitted.leaves
         for entry in admitted.entries:
             self._by_stream[entry.stream].append(entry.position)
@@ -108,21 +100,11 @@ class ReadOnlyEventsourcingRecorder(ApplicationRecorder):
         notifications = []
         for index, position in enumerate(positions):
             if position not in bodies:
-                near = [
-                    at
-                    for at in positions[index:][:_EVENTS_PER_PAGE]
-                    if abs(at - position) < _EVENTS_PER_PAGE
-                ]
-                bodies = dict(
-                    enumerate(
-                        self._log.store.read_event_bytes_in_range(min(near), max(near)), min(near)
-                    )
-                )
+                near = [at for at in positions[index:][:_EVENTS_PER_PAGE] if abs(at - position) < _EVENTS_PER_PAGE]
+                bodies = dict(enumerate(self._log.store.read_event_bytes_in_range(min(near), max(near)), min(near)))
             body = bodies[position]
             if hash_merkle_leaf(body) != self._leaves[position - 1]:
-                raise make_damaged_event_error(
-                    "bad_event", position, "it changed after it was verified"
-                )
+                raise make_damaged_event_error("bad_event", position, "it changed after it was verified")
             entry = self._chain.rulebook.decode(body)
             filed = entry.stream, entry.version, entry.event.topic()
             notifications.append(Notification(*filed, body, position))
@@ -130,9 +112,7 @@ class ReadOnlyEventsourcingRecorder(ApplicationRecorder):
 
 
 class _PollingEventSubscription(Subscription[ApplicationRecorder]):
-    def __init__(
-        self, recorder: ApplicationRecorder, gt: int | None, topics: Sequence[str], seconds: float
-    ) -> None:
+    def __init__(self, recorder: ApplicationRecorder, gt: int | None, topics: Sequence[str], seconds: float) -> None:
         super().__init__(recorder, gt, topics)
         self._ready: deque[Notification] = deque()
         self._stopped = threading.Event()

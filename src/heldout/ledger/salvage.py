@@ -50,8 +50,7 @@ class SalvagedLedgerHistory:
             with suppress(Untrusted):
                 added = [body for later in self.added for body in later.commit.bodies]
                 self.is_whole = (
-                    store.read_event_bytes_in_range(self.kept + 1, self.end)
-                    == added[: self.end - self.kept]
+                    store.read_event_bytes_in_range(self.kept + 1, self.end) == added[: self.end - self.kept]
                 )
 
     def read_artifact(self, address: str) -> bytes:
@@ -75,9 +74,7 @@ class SalvagedLedgerHistory:
                 self.chain.spill_state_to_disk_if_large()
                 self.unreached.discard(admitted.checkpoint)
                 self.is_whole |= admitted.checkpoint == self._claimed
-                self.named.update(
-                    a for entry in admitted.entries for a in entry.event.list_referenced_artifacts()
-                )
+                self.named.update(a for entry in admitted.entries for a in entry.event.list_referenced_artifacts())
                 if into is not None:
                     into.append(admitted)
         except Untrusted as fault:

@@ -27,10 +27,7 @@ def select_valid_signatures(claims: list[SignatureToVerify]) -> set[SignatureToV
             if has_single_valid_signature(*claim):
                 valid.add(claim)
 
-    threads = [
-        Thread(target=check)
-        for _ in range(min(_MAX_SIGNATURE_CHECK_THREADS - 1, len(claims) // 16))
-    ]
+    threads = [Thread(target=check) for _ in range(min(_MAX_SIGNATURE_CHECK_THREADS - 1, len(claims) // 16))]
     for thread in threads:
         thread.start()
     check()
@@ -95,9 +92,7 @@ def _serve_signature_checks() -> None:
     with suppress(EOFError):
         while True:
             valid = select_valid_signatures(claims := pickle.load(sys.stdin.buffer))
-            sys.stdout.buffer.write(
-                _append_checksum_to_verdicts(bytes(claim in valid for claim in claims))
-            )
+            sys.stdout.buffer.write(_append_checksum_to_verdicts(bytes(claim in valid for claim in claims)))
             sys.stdout.buffer.flush()
 
 

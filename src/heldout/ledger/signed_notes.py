@@ -15,12 +15,8 @@ from heldout.ledger.keys import (
     is_valid_signature,
 )
 
-_CHECKPOINT_TEXT_PATTERN = re.compile(
-    rb"([0-9a-f]{64})\n([1-9][0-9]{0,15})\n([A-Za-z0-9+/]{43}=)\n"
-)
-_SIGNATURE_LINE_PATTERN = re.compile(
-    rb"\xe2\x80\x94 ([^\s+]+) ((?:[A-Za-z0-9+/]{4})+(?:[A-Za-z0-9+/=]{4}))"
-)
+_CHECKPOINT_TEXT_PATTERN = re.compile(rb"([0-9a-f]{64})\n([1-9][0-9]{0,15})\n([A-Za-z0-9+/]{43}=)\n")
+_SIGNATURE_LINE_PATTERN = re.compile(rb"\xe2\x80\x94 ([^\s+]+) ((?:[A-Za-z0-9+/]{4})+(?:[A-Za-z0-9+/=]{4}))")
 _CONTROL_CHARACTER_PATTERN = re.compile(rb"[\x00-\x09\x0b-\x1f]")
 _MAX_SIGNATURES_PER_NOTE = 100
 SIGNED_CHECKPOINT_LINE_COUNT = 5
@@ -42,18 +38,14 @@ class MerkleCheckpoint(NamedTuple):
 def parse_checkpoint(note: bytes) -> MerkleCheckpoint | None:
     """Parse the checkpoint in a signed note, without checking any signature."""
     match = _CHECKPOINT_TEXT_PATTERN.match(note)
-    return (
-        MerkleCheckpoint(match[1].decode(), int(match[2]), b64decode(match[3])) if match else None
-    )
+    return MerkleCheckpoint(match[1].decode(), int(match[2]), b64decode(match[3])) if match else None
 
 
 def sign_note(text: bytes, name: str, key: Ed25519SigningKey) -> bytes:
     return _format_signed_note(text, name, key.public, key.sign_message(text))
 
 
-def has_single_valid_signature(
-    note: bytes, text: bytes, name: str, key: SshPublicKeyString
-) -> bool:
+def has_single_valid_signature(note: bytes, text: bytes, name: str, key: SshPublicKeyString) -> bool:
     """Return whether a note is exactly this text with one valid signature by this key."""
     # Anyone could add a second signature line, and no stored byte may go unchecked.
     try:
@@ -64,9 +56,7 @@ def has_single_valid_signature(
     return is_exact and is_valid_signature(key, text, signature)
 
 
-def parse_signature_to_verify(
-    note: bytes, keys: Mapping[str, SshPublicKeyString]
-) -> SignatureToVerify | None:
+def parse_signature_to_verify(note: bytes, keys: Mapping[str, SshPublicKeyString]) -> SignatureToVerify | None:
     """Return a note's signature for checking, or None if its signer is not in `keys`."""
     text, _, line = note.rpartition(b"\n\xe2\x80\x94 ")
     name = line.partition(b" ")[0].decode(errors="replace")

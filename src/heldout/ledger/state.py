@@ -16,7 +16,7 @@ class Table(Generic[TableRowTypeVar]):
 ChangedRowsByTable = dict[Table[Any], dict[str, Any]]
 
 
-class TableRowReader(Protocol):
+class StateRowLookup(Protocol):
     def get(self, table: Table[TableRowTypeVar], key: str) -> TableRowTypeVar | None: ...
 
     def get_all(self, table: Table[TableRowTypeVar]) -> dict[str, TableRowTypeVar]: ...
@@ -27,10 +27,10 @@ class State:
 
     __slots__ = ("_layers", "base", "changes")
 
-    def __init__(self, below: TableRowReader | None = None) -> None:
+    def __init__(self, below: StateRowLookup | None = None) -> None:
         self.changes: ChangedRowsByTable = {}
         self._layers: tuple[ChangedRowsByTable, ...]
-        self.base: TableRowReader | None
+        self.base: StateRowLookup | None
         """The rows on disk that lie beneath all the in-memory layers."""
         if isinstance(below, State):
             self._layers, self.base = (self.changes, *below._layers), below.base

@@ -7,16 +7,14 @@ import msgspec
 
 from heldout.errors import StoreFailed
 from heldout.ledger.database import ThreadSafeSqliteConnection
-from heldout.ledger.state import State, Table, TableRowReader, TableRowTypeVar
+from heldout.ledger.state import State, StateRowLookup, Table, TableRowTypeVar
 
 # A row is a key's value at one size and is never changed, so readers need no lock.
 CREATE_ROW_CACHE_TABLE_SQL = """CREATE TABLE IF NOT EXISTS rows (
     cache TEXT, kind TEXT, key TEXT, size INTEGER, value BLOB NOT NULL,
     PRIMARY KEY (cache, kind, key, size)) WITHOUT ROWID"""
 INSERT_CACHED_ROW_SQL = "INSERT OR REPLACE INTO rows VALUES (?, ?, ?, ?, ?)"
-_TMPDIR_NEEDS_SPACE_ADVICE = (
-    "A long ledger needs a temporary file. Point TMPDIR at a folder with room."
-)
+_TMPDIR_NEEDS_SPACE_ADVICE = "A long ledger needs a temporary file. Point TMPDIR at a folder with room."
 
 encode_msgpack = msgspec.msgpack.Encoder().encode
 
@@ -44,16 +42,13 @@ class CachedStateRowReader:
                 " ORDER BY size DESC LIMIT 1",
                 *(self._cache, table.name, key, self._size),
             )
-            row = self._memo[table, key] = (
-                self.decode_cached_row(rows[0][0], table.row) if rows else None
-            )
+            row = self._memo[table, key] = self.decode_cached_row(rows[0][0], table.row) if rows else None
         return row
 
     def get_all(self, table: Table[TableRowTypeVar]) -> dict[str, TableRowTypeVar]:
         # With max(), SQLite takes the other columns from the row that has the maximum.
         rows = self.database.run_sql_query(
-            "SELECT key, value, max(size) FROM rows WHERE cache = ? AND kind = ? AND size <= ?"
-            " GROUP BY key",
+            "SELECT key, value, max(size) FROM rows WHERE cache = ? AND kind = ? AND size <= ? GROUP BY key",
             *(self._cache, table.name, self._size),
         )
         return {key: self.decode_cached_row(value, table.row) for key, value, _ in rows}
@@ -73,9 +68,7 @@ class CachedStateRowReader:
 class _StateRowsSpilledToDisk(CachedStateRowReader):
     """Changed state rows that were moved from memory to a private temporary database."""
 
-    def __init__(
-        self, database: ThreadSafeSqliteConnection, size: int, below: TableRowReader | None
-    ) -> None:
+    def __init__(self, database: ThreadSafeSqliteConnection, size: int, below: StateRowLookup | None) -> None:
         super().__init__(database, "", size, discard=lambda: None)
         self.below = below
 
@@ -104,9 +97,7 @@ def spill_state_to_disk(state: State, size: int) -> State:
         )
         database.run_sql_query(CREATE_ROW_CACHE_TABLE_SQL)
     with database.open_write_transaction() as connection:
-        connection.executemany(
-            INSERT_CACHED_ROW_SQL, _encode_in_memory_changed_rows(state, "", size)
-        )
+        connection.executemany(INSERT_CACHED_ROW_SQL, _encode_in_memory_changed_rows(state, "", size))
     return State(_StateRowsSpilledToDisk(database, size, below))
 
 
@@ -117,9 +108,7 @@ def encode_changed_state_rows(state: State, cache: str, size: int) -> Iterator[t
     yield from _encode_in_memory_changed_rows(state, cache, size)
 
 
-def _encode_in_memory_changed_rows(
-    state: State, cache: str, size: int
-) -> Iterator[tuple[object, ...]]:
+def _encode_in_memory_changed_rows(state: State, cache: str, size: int) -> Iterator[tuple[object, ...]]:
     for table, rows in state.changes.items():
         for key in sorted(rows):
             yield cache, table.name, key, size, encode_msgpack(rows[key])

@@ -56,9 +56,7 @@ class LedgerStoreBackend(ABC):
     def load_store_read_hints(self, bookmark: bytes) -> None:
         """Note that this client has used the store before, and load the hints that it saved."""
 
-    def read_write_counters(
-        self, earlier: DatabaseWriteCounters | None = None
-    ) -> DatabaseWriteCounters | None:
+    def read_write_counters(self, earlier: DatabaseWriteCounters | None = None) -> DatabaseWriteCounters | None:
         """Return counters that change on every write, or None if a read is just as cheap."""
         return None
 
@@ -113,9 +111,7 @@ class LedgerStoreBackend(ABC):
         return []
 
     @abstractmethod
-    def replace_trailing_commits(
-        self, kept: int, end: int, commits: Sequence[CommitWithEventIndexFields]
-    ) -> bool:
+    def replace_trailing_commits(self, kept: int, end: int, commits: Sequence[CommitWithEventIndexFields]) -> bool:
         """Set aside the events after position `kept` and append `commits`, in one write.
 
         Return False if the log no longer ends at `end`.
@@ -170,9 +166,7 @@ def verify_artifact_digest(address: str, data: bytes | None) -> bytes:
         reason, cause = "bad_artifact", "does not match its digest"
     else:
         return data
-    raise Untrusted(
-        reason, f"artifacts/{address} {cause}.", DAMAGED_LEDGER_COPY_ADVICE, artifact=address
-    )
+    raise Untrusted(reason, f"artifacts/{address} {cause}.", DAMAGED_LEDGER_COPY_ADVICE, artifact=address)
 
 
 def make_no_ledger_error(location: str) -> BadInput:

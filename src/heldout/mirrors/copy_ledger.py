@@ -88,9 +88,7 @@ def _move_ledger_home(
     go_on: Callable[[str], None],
 ) -> tuple[int, int]:
     view, source, target = ledger.view(), ledger.ledger_log.store, mirror.store
-    ledger.begin_ledger_transaction(view).require_actor_role(
-        LedgerMoved.recorded_by, None, "move the ledger"
-    )
+    ledger.begin_ledger_transaction(view).require_actor_role(LedgerMoved.recorded_by, None, "move the ledger")
     added = 0, 0
     if ledger.ledger_log.is_previous_home_store(view.state) and _store_may_be_ledger_home(
         target, get_current_home_store(view.state)
@@ -109,9 +107,7 @@ def _move_ledger_home(
         _require_bucket_probe_passes(target)
         added = _update_mirror(ledger.ledger_log, mirror, pin)
         _require_writable_store(target)
-        ledger.commit_ledger_events(
-            lambda _: [LedgerMoved(target.get_home_with_physical_id())], read_back=True
-        )
+        ledger.commit_ledger_events(lambda _: [LedgerMoved(target.get_home_with_physical_id())], read_back=True)
     try:
         events, artifacts = _update_mirror(ledger.ledger_log, mirror, pin, hands_over=True)
     except StoreFailed as error:
@@ -134,9 +130,7 @@ def _require_writable_store(target: LedgerStoreBackend) -> None:
     """Test that the store accepts writes, with an append that adds nothing."""
     # An up-to-date mirror has taken no write yet. A bucket was tested by the probe.
     if target.get_home_without_physical_id().kind != "s3":
-        target.try_append_commits(
-            -1, [CommitWithEventIndexFields(Commit([b""], b""), [("", 0, "")])]
-        )
+        target.try_append_commits(-1, [CommitWithEventIndexFields(Commit([b""], b""), [("", 0, "")])])
 
 
 def _update_mirror(
@@ -153,10 +147,7 @@ def _update_mirror(
         lacking = _MirrorBacklogSpool(target, is_new, spool)
         chain = source.replay_and_verify_whole_log(pin, lacking.compare_commit_with_mirror)
         lacking.finish_mirror_comparison()
-        if (
-            _store_may_be_ledger_home(target, get_current_home_store(chain.state))
-            and not hands_over
-        ):
+        if _store_may_be_ledger_home(target, get_current_home_store(chain.state)) and not hands_over:
             raise _make_copy_onto_home_error(target)
         if is_new:
             target.create_store_if_missing()
@@ -171,9 +162,7 @@ def _update_mirror(
                 raise HeadMoved("store_moved", message, "Try again once it has finished.")
             size += sum(len(rows.commit.bodies) for rows in batch)
     mirror.read_latest_ledger_snapshot(
-        TrustedLedgerCheckpoint(
-            chain.checkpoint.ledger, chain.checkpoint, "the ledger that was copied"
-        )
+        TrustedLedgerCheckpoint(chain.checkpoint.ledger, chain.checkpoint, "the ledger that was copied")
     )
     return lacking.events, artifacts
 
@@ -190,12 +179,8 @@ class _MirrorBacklogSpool:
         self._bytes = self._batches = 0
         self.start = self.events = 0
 
-    def compare_commit_with_mirror(
-        self, chain: CommitChainVerifier, admitted: VerifiedLedgerCommit
-    ) -> None:
-        self.named.update(
-            a for entry in admitted.entries for a in entry.event.list_referenced_artifacts()
-        )
+    def compare_commit_with_mirror(self, chain: CommitChainVerifier, admitted: VerifiedLedgerCommit) -> None:
+        self.named.update(a for entry in admitted.entries for a in entry.event.list_referenced_artifacts())
         theirs = next(self._theirs, None)
         if theirs is None:
             # Or a copy that stopped here would leave a home that has forgotten what it did.
@@ -248,9 +233,7 @@ def _read_mirror_ledger_commits(target: LedgerStoreBackend) -> Iterator[Commit]:
         raise Refused("destination_differs", message, "Copy to an empty place.") from None
 
 
-def _copy_artifacts_to_mirror(
-    source: LedgerStoreBackend, target: LedgerStoreBackend, addresses: set[str]
-) -> int:
+def _copy_artifacts_to_mirror(source: LedgerStoreBackend, target: LedgerStoreBackend, addresses: set[str]) -> int:
     # Orphans are copied too, since a recovery learns from them what a lost commit reserved.
     had = set(target.list_artifacts())
     for done, address in enumerate(sorted(addresses)):

@@ -23,9 +23,7 @@ def copy_ledger_command(
         str,
         typer.Argument(metavar="DESTINATION", help="A folder, postgresql://… or s3://…"),
     ],
-    move: Annotated[
-        bool, typer.Option("--move", help="Make it the ledger's home, and close this one.")
-    ] = False,
+    move: Annotated[bool, typer.Option("--move", help="Make it the ledger's home, and close this one.")] = False,
     trust: TrustedLedgerPinOption = None,
     yes: SkipConfirmationOption = False,
 ) -> CommandOutput:
@@ -50,9 +48,7 @@ def copy_ledger_command(
             yield from text.format_next_command_hints(done.next)
         else:
             yield "It is a mirror: it takes no writes, and the same command brings it up to date."
-            yield from text.format_next_command_hint(
-                f"heldout verify --ledger {shlex.quote(done.destination)}"
-            )
+            yield from text.format_next_command_hint(f"heldout verify --ledger {shlex.quote(done.destination)}")
 
     return CommandOutput(done, lines(), is_about_stores=True)
 
@@ -84,8 +80,6 @@ def probe_bucket_command(ledger: Connection) -> CommandOutput:
         if done.next:
             yield from text.format_next_command_hints(done.next)
         elif done.passed:
-            yield from text.format_next_command_hint(
-                "heldout init", "if it is empty, or `heldout copy --move` to it"
-            )
+            yield from text.format_next_command_hint("heldout init", "if it is empty, or `heldout copy --move` to it")
 
     return CommandOutput(done, lines(), 0 if done.passed else 1, is_about_stores=True)

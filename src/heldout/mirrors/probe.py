@@ -38,9 +38,7 @@ def probe(ledger: Connection) -> Probed:
         and store.get_home_without_physical_id().kind == "s3"
     )
     if view and records:
-        ledger.begin_ledger_transaction(view).require_actor_role(
-            StoreProbed.recorded_by, None, "record a probe"
-        )
+        ledger.begin_ledger_transaction(view).require_actor_role(StoreProbed.recorded_by, None, "record a probe")
     checks, position = run_bucket_safety_checks(store), None
     if records:
         committed = ledger.commit_ledger_events(
@@ -49,11 +47,7 @@ def probe(ledger: Connection) -> Probed:
         position = committed.position if committed else None
     failed = list_failed_probe_checks(checks) if checks else []
     untested = [name for name, check in checks.items() if check.outcome == "untested"]
-    steps = (
-        list_suggested_next_commands(ledger.view())
-        if view and not ledger.find_mirror_or_moved_refusal()
-        else []
-    )
+    steps = list_suggested_next_commands(ledger.view()) if view and not ledger.find_mirror_or_moved_refusal() else []
     return Probed(store.location, not failed, failed, untested, checks, position, steps)
 
 
@@ -64,6 +58,5 @@ def run_bucket_safety_checks(store: LedgerStoreBackend) -> dict[str, StoreProbeC
 
     found = probe_bucket_guarantees(store)
     return {
-        name: StoreProbeCheckResult(outcome, text[:MAX_TEXT_FIELD_CHARS])
-        for name, (outcome, text) in found.items()
+        name: StoreProbeCheckResult(outcome, text[:MAX_TEXT_FIELD_CHARS]) for name, (outcome, text) in found.items()
     }

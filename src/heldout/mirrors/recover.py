@@ -120,17 +120,12 @@ def recover(
         if end
     ]
     with ExitStack() as stack, log.explain_missing_ledger():
-        sources = [
-            stack.enter_context(closing(_open_store_or_bundle(ledger, os.fspath(path))))
-            for path in copies
-        ]
+        sources = [stack.enter_context(closing(_open_store_or_bundle(ledger, os.fspath(path)))) for path in copies]
         salvage = SalvagedLedgerHistory(CUSTODY_EVENT_RULEBOOK, log.store, sources, ends)
         chain = salvage.chain
         if not chain.tree.size and salvage.fault:
             raise salvage.fault
-        verify_and_apply_commits(
-            chain, [], [TrustedLedgerCheckpoint(known, None, "the ledger that belongs here")]
-        )
+        verify_and_apply_commits(chain, [], [TrustedLedgerCheckpoint(known, None, "the ledger that belongs here")])
         repaired, lost = _find_damaged_artifacts(log.store, salvage)
         # A copy that adds to a sound store shows a restore, and only a checkpoint shows its end.
         unattested = not ends and not salvage.fault and salvage.added
@@ -145,14 +140,11 @@ def recover(
         commits_lost = any(doubts)
         found = _describe_store_damage(log, salvage, len(repaired) + len(lost), restored, released)
         transaction = ledger.begin_ledger_transaction(chain.get_ledger_snapshot())
-        burnt = (
-            _store_burnt_repository_roster(ledger, transaction, salvage) if commits_lost else None
-        )
+        burnt = _store_burnt_repository_roster(ledger, transaction, salvage) if commits_lost else None
         event = LedgerRecovered(why, found[:MAX_TEXT_FIELD_CHARS], burnt, tuple(lost), home)
         transaction.require_rules_allow_event(event)
         effects = [
-            effect.describe()
-            for effect in transaction.make_rule_checking_step().preview_follow_up_events(event)
+            effect.describe() for effect in transaction.make_rule_checking_step().preview_follow_up_events(event)
         ]
         supplied = chain.tree.size - salvage.kept
         preview = Recovered(found, salvage.kept, supplied, commits_lost, lost, effects, False, [])
@@ -193,28 +185,22 @@ def accept_recovery(ledger: Connection) -> Accepted:
         if error.reason not in ("forked", "rolled_back") or not seen:
             raise
         with suppress(Untrusted):
-            if (
-                left := log.client_state.find_former_home_store(seen.ledger)
-            ) and log.try_revert_to_former_home_store(left, seen.ledger):
+            if (left := log.client_state.find_former_home_store(seen.ledger)) and log.try_revert_to_former_home_store(
+                left, seen.ledger
+            ):
                 return Accepted(None, None, seen.size)
         # A recovery that this client had seen already explains nothing that went missing since.
-        if loss and digests[
-            loss.position
-        ] not in log.client_state.list_genesis_and_recovery_digests(seen.ledger):
+        if loss and digests[loss.position] not in log.client_state.list_genesis_and_recovery_digests(seen.ledger):
             save_loss = summarize_lost_ledger_commits(log, chain, loss.position)
             log.replace_saved_ledger_history(chain)
             save_loss()
             return Accepted(loss.position, " and ".join(loss.people), seen.size)
-        error.advice = (
-            "No recovery records that loss. A custodian must run `heldout store recover`."
-        )
+        error.advice = "No recovery records that loss. A custodian must run `heldout store recover`."
         raise
     raise Refused("nothing_to_accept", "This client accepts the ledger already.", "Go on as usual.")
 
 
-def confirm_result(
-    ledger: Connection, population: str, *, reason: str, idempotency_key: str | None = None
-) -> Proposed:
+def confirm_result(ledger: Connection, population: str, *, reason: str, idempotency_key: str | None = None) -> Proposed:
     """Propose that a population's result from before a recovery is still valid."""
     action = ResultConfirmed(population, redact_and_validate_free_text(reason, "--reason"))
     refuse_if_retired_in_lost_history(ledger.ledger_log, ledger.view(), population)
@@ -256,10 +242,7 @@ def _catch_up_mirror_from_copies(ledger: Connection, copies: Sequence[PathName])
     """Bring a mirror up to date. A home that lacks commits is left for `recover`."""
     log = ledger.ledger_log
     with ExitStack() as stack, log.explain_missing_ledger():
-        sources = [
-            stack.enter_context(closing(_open_store_or_bundle(ledger, os.fspath(path))))
-            for path in copies
-        ]
+        sources = [stack.enter_context(closing(_open_store_or_bundle(ledger, os.fspath(path)))) for path in copies]
         salvage = SalvagedLedgerHistory(CUSTODY_EVENT_RULEBOOK, log.store, sources, [])
         if salvage.fault:
             raise salvage.fault
@@ -315,14 +298,9 @@ def _describe_store_damage(
     faults = []
     if not log.is_ledger_home_store(home := get_current_home_store(state)):
         role = "was closed by a move" if log.is_previous_home_store(state) else "is a mirror"
-        faults.append(
-            f"This store {role}, and the home, {home.describe_store_location()}, "
-            "may have later commits."
-        )
+        faults.append(f"This store {role}, and the home, {home.describe_store_location()}, may have later commits.")
     if released:
-        faults.append(
-            f"The labels of {format_list(released)} were released, and the spend is lost."
-        )
+        faults.append(f"The labels of {format_list(released)} were released, and the spend is lost.")
     if salvage.fault:
         faults.append(salvage.fault.message)
     for checkpoint in salvage.unreached:

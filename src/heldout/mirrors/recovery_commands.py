@@ -26,18 +26,14 @@ LedgerCopiesOption = Annotated[
     list[str] | None,
     typer.Option("--from", metavar="COPY", help="A ledger or a bundle with the lost commits."),
 ]
-_CLAIM_LEDGER_HOME_ADVICE = (
-    "If this is a copy that lacks nothing, `heldout store claim` opens no population."
-)
+_CLAIM_LEDGER_HOME_ADVICE = "If this is a copy that lacks nothing, `heldout store claim` opens no population."
 
 
 def recover_ledger_command(
     ledger: Connection,
     reason: RequiredReasonOption,
     copies: LedgerCopiesOption = None,
-    restored: Annotated[
-        bool, typer.Option("--restored", help="The store is a backup, and may lack commits.")
-    ] = False,
+    restored: Annotated[bool, typer.Option("--restored", help="The store is a backup, and may lack commits.")] = False,
     check: Annotated[bool, typer.Option("--check", help="Show what it would do.")] = False,
     trust: TrustedLedgerPinOption = None,
     yes: Annotated[bool, typer.Option("--yes", help="Go on even if commits stay lost.")] = False,
@@ -47,19 +43,14 @@ def recover_ledger_command(
 
     def go_on(planned: "Recovered") -> bool:
         if not check and planned.commits_lost:
-            warning = (
-                f"{planned.found} This will {'; '.join(planned.effects)}. "
-                f"{_CLAIM_LEDGER_HOME_ADVICE}"
-            )
+            warning = f"{planned.found} This will {'; '.join(planned.effects)}. {_CLAIM_LEDGER_HOME_ADVICE}"
             if not (yes or is_interactive()):
                 advice = "Supply the lost commits with --from, or give --yes to go on without them."
                 raise Refused("commits_lost", warning, advice)
             ask_to_confirm(warning, yes)
         return not check
 
-    result = recover(
-        ledger, reason=reason, copies=copies or (), restored=restored, trust=trust, go_on=go_on
-    )
+    result = recover(ledger, reason=reason, copies=copies or (), restored=restored, trust=trust, go_on=go_on)
 
     def lines() -> Iterator[str]:
         yield f"Found: {result.found}"
@@ -86,9 +77,7 @@ def accept_ledger_recovery_command(ledger: Connection) -> CommandOutput:
 
     result = accept_recovery(ledger)
     if not result.recovery:
-        return CommandOutput(
-            result, ["Gave up the history of the mirror, and went back to this home's."]
-        )
+        return CommandOutput(result, ["Gave up the history of the mirror, and went back to this home's."])
     line = (
         f"Accepted the recovery by {result.actor} at event {result.recovery}, "
         f"and gave up a history of {format_count(result.forgotten, 'event')}."

@@ -53,9 +53,9 @@ def freeze(
         name, list_split_population_names(name, parts), labels, lenders, leave_out_used, clones
     )
     with coerce_path_to_cases(cases, format) as source:
-        build, digest_cases = load_kind_file_handler(
-            find_population_kind(source)
-        ).prepare_population_freeze(source, request)
+        build, digest_cases = load_kind_file_handler(find_population_kind(source)).prepare_population_freeze(
+            source, request
+        )
     return propose_population_freeze(
         ledger, request, build, idempotency_key, lambda: (labels, leave_out_used, digest_cases())
     )

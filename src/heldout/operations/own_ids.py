@@ -15,9 +15,7 @@ def map_opaque_to_original_case_ids(ledger: Connection, population: str) -> dict
     if not find_grant(reader.state, reader.actor, ("custodian",), population, reader.time):
         return {}
     try:
-        manifest = unseal_population_manifest(
-            reader, reader.state.get_existing(POPULATIONS, population)
-        )
+        manifest = unseal_population_manifest(reader, reader.state.get_existing(POPULATIONS, population))
     except Refused:
         # A score needs no sealed part, so one that this key cannot open must not stop it.
         return {}

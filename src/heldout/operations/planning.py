@@ -52,9 +52,7 @@ class PlanCheck(Result, frozen=True):
     """What a GO would claim, for each arm that could be authorized."""
 
 
-def plan(
-    ledger: Connection, file: PlanPathDictOrModel, *, idempotency_key: str | None = None
-) -> Proposed:
+def plan(ledger: Connection, file: PlanPathDictOrModel, *, idempotency_key: str | None = None) -> Proposed:
     """Propose a plan. Raises Insufficient if even perfect results could not pass it."""
     read, checked = read_plan_terms(file), list[SampleSufficiencyResult | None]([None])
 
@@ -62,9 +60,7 @@ def plan(
         terms = _inherit_prior_scoring_version(transaction.state, read)
         _require_plan_fits_population(transaction.state, terms, file)
         _refuse_new_plan_if_amendable(transaction, terms)
-        transaction.require_rules_allow_event(
-            proposal := transaction.make_proposal_event(PlanRegistered(terms))
-        )
+        transaction.require_rules_allow_event(proposal := transaction.make_proposal_event(PlanRegistered(terms)))
         checked[0] = require_enough_independent_units(transaction, terms)
         return [proposal]
 
@@ -120,25 +116,15 @@ def check_plan(ledger: Connection, file: PlanPathDictOrModel) -> PlanCheck:
     terms = _inherit_prior_scoring_version(state, read)
     _require_plan_fits_population(state, terms, file)
     population = require_registrable_plan(State(state), terms)
-    cautions = [
-        obstacle.message for obstacle in list_authorization_blockers(state, population, terms)
-    ]
-    checked = require_enough_independent_units(
-        ledger.begin_transaction_if_signer_valid(view), terms
-    )
+    cautions = [obstacle.message for obstacle in list_authorization_blockers(state, population, terms)]
+    checked = require_enough_independent_units(ledger.begin_transaction_if_signer_valid(view), terms)
     claims = build_go_claims_by_candidate_arm(view, terms, checked.sources if checked else None)
     cautions += list_plan_terms_cautions(terms) + list_stage_readiness_cautions(state, terms)
     cautions += list_plan_cautions(terms, checked, claims)
     if population.seen:
         cautions.insert(0, f"An arm could have seen {population.name}, so a new plan opens it.")
-    confidences = find_max_confidence_by_scope(
-        terms, find_earlier_plans_of_same_build(state, terms)
-    )
-    gates = (
-        checked.gates
-        if checked
-        else compute_gate_mistake_allowances(terms, population.census, confidences)
-    )
+    confidences = find_max_confidence_by_scope(terms, find_earlier_plans_of_same_build(state, terms))
+    gates = checked.gates if checked else compute_gate_mistake_allowances(terms, population.census, confidences)
     return PlanCheck(terms.name, terms.compute_plan_terms_digest(), gates, cautions, claims)
 
 

@@ -66,10 +66,7 @@ def population(ledger: Connection, name: str, *, at: int | None = None) -> Popul
         labels=row.visibility,
         census=deepcopy(row.census),
         repositories=decode_repository_names(
-            ledger.make_repository_names_decrypter()(
-                get_repository_name_list(view.state, row.names)
-            )
-            or b""
+            ledger.make_repository_names_decrypter()(get_repository_name_list(view.state, row.names)) or b""
         ),
         curation=row.curation,
         plan=row.plan,
@@ -102,18 +99,12 @@ def withdraw_population(
 
     def decide(transaction: Transaction) -> list[Event]:
         roster = (
-            transaction.store_sealed_repository_roster(
-                files, encode_allowlist_digests, population=name
-            )
+            transaction.store_sealed_repository_roster(files, encode_allowlist_digests, population=name)
             if files
             else None
         )
-        predecessor = transaction.state.get_existing(
-            POPULATIONS, name
-        ).last_lifecycle_event_position
-        return [
-            transaction.make_proposal_event(PopulationWithdrawn(name, predecessor, why, roster))
-        ]
+        predecessor = transaction.state.get_existing(POPULATIONS, name).last_lifecycle_event_position
+        return [transaction.make_proposal_event(PopulationWithdrawn(name, predecessor, why, roster))]
 
     return build_new_proposal_result(
         ledger,
@@ -121,16 +112,12 @@ def withdraw_population(
     )
 
 
-def retire_population(
-    ledger: Connection, name: str, *, reason: str, idempotency_key: str | None = None
-) -> Proposed:
+def retire_population(ledger: Connection, name: str, *, reason: str, idempotency_key: str | None = None) -> Proposed:
     """Propose to retire a population, which is final. Its result then authorizes nothing."""
     why = redact_and_validate_free_text(reason, "--reason")
 
     def decide(transaction: Transaction) -> list[Event]:
-        predecessor = get_or_refuse(
-            transaction.state, POPULATIONS, name
-        ).last_lifecycle_event_position
+        predecessor = get_or_refuse(transaction.state, POPULATIONS, name).last_lifecycle_event_position
         return [transaction.make_proposal_event(PopulationRetired(name, predecessor, why))]
 
     return build_new_proposal_result(
@@ -140,15 +127,11 @@ def retire_population(
 
 def open_population(ledger: Connection, name: str, *, reason: str | None = None) -> PopulationShown:
     """Release a population for development, for good. An earlier spend's result stays valid."""
-    why = redact_and_validate_free_text(
-        reason or "a custodian handed it to development", "--reason"
-    )
+    why = redact_and_validate_free_text(reason or "a custodian handed it to development", "--reason")
 
     def decide(transaction: Transaction) -> list[Event]:
         row = get_or_refuse(transaction.state, POPULATIONS, name)
-        return (
-            [] if row.opened else [PopulationOpened(name, row.last_lifecycle_event_position, why)]
-        )
+        return [] if row.opened else [PopulationOpened(name, row.last_lifecycle_event_position, why)]
 
     ledger.commit_ledger_events(decide, read_back=True)
     return population(ledger, name)
@@ -168,8 +151,6 @@ def export_cases(ledger: Connection, name: str, path: PathName) -> CasesExported
     file, paths = Path(path), map_opaque_to_real_paths(reader, row, manifest)
     write_file_without_clobbering(
         file,
-        load_kind_file_handler(row.kind).export_opened_cases(
-            row.kind, labels, manifest, file, paths
-        ),
+        load_kind_file_handler(row.kind).export_opened_cases(row.kind, labels, manifest, file, paths),
     )
     return CasesExported(name, str(path), len(labels.cases))

@@ -22,9 +22,7 @@ def head(ledger: Connection, stream: str, *, at: int | None = None) -> Head:
     return get_event_stream_head(ledger.view(at).state, stream)
 
 
-def wait(
-    ledger: Connection, stream: str, *, after: int | None = None, timeout: float | None = None
-) -> Head:
+def wait(ledger: Connection, stream: str, *, after: int | None = None, timeout: float | None = None) -> Head:
     """Wait until a stream's version is greater than `after`, and return its head.
 
     `after` defaults to the current version, which is 0 for a stream with no events. Raises
@@ -82,16 +80,10 @@ def log(
     return events
 
 
-def make_ledger_event_filter(
-    stream: str | None, type: str | None, actor: str | None
-) -> Callable[[Entry[Event]], bool]:
+def make_ledger_event_filter(stream: str | None, type: str | None, actor: str | None) -> Callable[[Entry[Event]], bool]:
     topics = sorted(event.topic() for event in get_args(CustodyEvent))
     if type is not None and type not in topics:
-        raise BadInput(
-            "bad_value", f'No event has the type "{type}".', f"Use: {format_list(topics, 99)}."
-        )
+        raise BadInput("bad_value", f'No event has the type "{type}".', f"Use: {format_list(topics, 99)}.")
     return lambda entry: (
-        stream in (None, entry.stream)
-        and type in (None, entry.event.topic())
-        and actor in (None, entry.actor)
+        stream in (None, entry.stream) and type in (None, entry.event.topic()) and actor in (None, entry.actor)
     )

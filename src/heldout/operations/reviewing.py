@@ -60,23 +60,16 @@ def review(ledger: Connection, proposal: str, *, at: int | None = None) -> Revie
     """Return what approving a proposal would do, with any cautions and obstacles."""
     view = ledger.view(at)
     found = get_or_refuse(view.state, PROPOSALS_TABLE, proposal)
-    return make_proposal_review_summary(
-        ledger, view, found, ledger.make_repository_names_decrypter()
-    )
+    return make_proposal_review_summary(ledger, view, found, ledger.make_repository_names_decrypter())
 
 
 def reviews(ledger: Connection, *, at: int | None = None) -> list[Review]:
     """Return the review of every proposal that is waiting, oldest first."""
     view, open_names = ledger.view(at), ledger.make_repository_names_decrypter()
-    return [
-        make_proposal_review_summary(ledger, view, row, open_names)
-        for row in list_pending_proposals(view.state)
-    ]
+    return [make_proposal_review_summary(ledger, view, row, open_names) for row in list_pending_proposals(view.state)]
 
 
-def approve(
-    ledger: Connection, proposal: str, *, conflicts: str, idempotency_key: str | None = None
-) -> Closed:
+def approve(ledger: Connection, proposal: str, *, conflicts: str, idempotency_key: str | None = None) -> Closed:
     """Approve a proposal. It takes effect once it has enough approvals.
 
     `conflicts` describes the reviewer's conflicts of interest, or is "none". Raises `HeadMoved` if
@@ -101,9 +94,7 @@ def approve(
         _verify_proposal_digests(transaction, row.action)
         return event
 
-    return _approve_reject_or_withdraw(
-        ledger, proposal, make_approval, idempotency_key, ("approve", stated)
-    )
+    return _approve_reject_or_withdraw(ledger, proposal, make_approval, idempotency_key, ("approve", stated))
 
 
 def reject(
@@ -114,9 +105,7 @@ def reject(
     idempotency_key: str | None = None,
 ) -> Closed:
     """Reject a waiting proposal, as its reviewer."""
-    event = ProposalRejected(
-        proposal, redact_and_validate_free_text(reason, "--reason") if reason else None
-    )
+    event = ProposalRejected(proposal, redact_and_validate_free_text(reason, "--reason") if reason else None)
     return _approve_reject_or_withdraw(ledger, proposal, lambda _: event, idempotency_key, event)
 
 
@@ -128,9 +117,7 @@ def withdraw(
     idempotency_key: str | None = None,
 ) -> Closed:
     """Withdraw a waiting proposal that you made."""
-    event = ProposalWithdrawn(
-        proposal, redact_and_validate_free_text(reason, "--reason") if reason else None
-    )
+    event = ProposalWithdrawn(proposal, redact_and_validate_free_text(reason, "--reason") if reason else None)
     return _approve_reject_or_withdraw(ledger, proposal, lambda _: event, idempotency_key, event)
 
 
@@ -161,18 +148,14 @@ def _approve_reject_or_withdraw(
 def _verify_proposal_digests(transaction: Transaction, action: Action) -> None:
     """Check a proposal's digests and counts against its sealed data, before the reviewer signs."""
     names = {
-        item.address: _read_verified_repository_names(transaction, item)
-        for item in action.get_repository_name_lists()
+        item.address: _read_verified_repository_names(transaction, item) for item in action.get_repository_name_lists()
     }
     expected = action.compute_hashed_name_artifacts(transaction.ledger, names.__getitem__)
     if isinstance(action, PopulationFrozen | PartsFrozen):
         from heldout.curation.freeze_curation import require_freeze_matches_curation
         from heldout.kinds.kind_intake import load_kind_file_handler
 
-        labelled = [
-            (freeze, unseal_labels(transaction, freeze))
-            for freeze in list_proposed_freeze_events(action)
-        ]
+        labelled = [(freeze, unseal_labels(transaction, freeze)) for freeze in list_proposed_freeze_events(action)]
         transaction.make_rule_checking_step().preview_follow_up_events(action)
         for freeze, labels in labelled:
             sources = load_population_kind_scorer(freeze.kind).count_case_repos_or_groups(labels)
@@ -187,9 +170,7 @@ def _verify_proposal_digests(transaction: Transaction, action: Action) -> None:
         from heldout.client.lookalike_names import refuse_lookalike_repository_names
 
         rows = decode_repository_json_rows(names[action.roster.names], RepositoryInfluenceRow)
-        refuse_lookalike_repository_names(
-            transaction, [row.repository for row in rows], action.distinct_from
-        )
+        refuse_lookalike_repository_names(transaction, [row.repository for row in rows], action.distinct_from)
     for address, content in expected.items():
         if transaction.read(address) != content:
             raise Invalid(
@@ -199,9 +180,7 @@ def _verify_proposal_digests(transaction: Transaction, action: Action) -> None:
             )
 
 
-def _read_verified_repository_names(
-    transaction: Transaction, listed: RepositoryNameListRef
-) -> bytes:
+def _read_verified_repository_names(transaction: Transaction, listed: RepositoryNameListRef) -> bytes:
     if listed.sealing and listed.sealing.sealed.commitment != listed.address:
         message = "The proposal's sealed names do not match the commitment that it gives for them."
         raise Invalid("keys_contradicted", message, "Reject it.")

@@ -21,6 +21,4 @@ def score(
     checkpoint file.
     """
     pin = read_trusted_ledger_pin(trust)
-    return compute_spent_plan_score(
-        ledger.replay_ledger_from_start(at, pin), plan, pin, cases=cases, findings=findings
-    )
+    return compute_spent_plan_score(ledger.replay_ledger_from_start(at, pin), plan, pin, cases=cases, findings=findings)

@@ -108,12 +108,8 @@ def check_seal(
 ) -> SealCheck:
     """Run every check of `seal`, and record nothing."""
     output = coerce_path_to_arm_output(output)
-    reading = _build_arm_output_context(
-        ledger.begin_ledger_transaction(ledger.view()), plan, arm, clones
-    )
-    observed = _parse_and_check_arm_output(
-        read_arm_output_files(output, reading), output, reading, outside_families
-    )
+    reading = _build_arm_output_context(ledger.begin_ledger_transaction(ledger.view()), plan, arm, clones)
+    observed = _parse_and_check_arm_output(read_arm_output_files(output, reading), output, reading, outside_families)
     return _summarize_arm_output_totals(observed, reading)
 
 
@@ -156,12 +152,8 @@ def seal(
         earlier = None if redo_events else find_arm_observation(transaction.state, subject)
         if earlier and earlier.fingerprint == fingerprint:
             return []
-        sealed = transaction.encrypt_and_stage_content(
-            content, SealedPart("observation", subject, population)
-        )
-        sealed_raw = transaction.encrypt_and_stage_content(
-            raw, SealedPart("raw", subject, population)
-        )
+        sealed = transaction.encrypt_and_stage_content(content, SealedPart("observation", subject, population))
+        sealed_raw = transaction.encrypt_and_stage_content(raw, SealedPart("raw", subject, population))
         fields = (
             plan,
             reading.terms.compute_plan_terms_digest(),
@@ -175,9 +167,7 @@ def seal(
             return [transaction.make_proposal_event(ObservationReplaced(*fields, why))]
         return [*redo_events, ObservationSealed(*fields)]
 
-    commit = ledger.commit_ledger_events(
-        decide, idempotency_key, lambda: ("seal", plan, arm, fingerprint)
-    )
+    commit = ledger.commit_ledger_events(decide, idempotency_key, lambda: ("seal", plan, arm, fingerprint))
     if commit and commit.is_proposal_commit:
         return build_new_proposal_result(ledger, commit)
     view = ledger.view()
@@ -208,16 +198,12 @@ def admit(ledger: Connection, plan: str, *, idempotency_key: str | None = None) 
         events = seal_completed_arm_runs(transaction, plan)
         # An observation cannot be taken back, so it is checked before it is recorded.
         if events:
-            _require_sealed_outputs_scorable(
-                transaction.copy_transaction_with_events(*events), plan
-            )
+            _require_sealed_outputs_scorable(transaction.copy_transaction_with_events(*events), plan)
         return events
 
     def decide(transaction: Transaction) -> list[Event]:
         row = require_unadmitted_plan(transaction.state, plan)
-        action = PlanAdmitted(
-            plan, row.digest, list_observation_commitments(transaction.state, row)
-        )
+        action = PlanAdmitted(plan, row.digest, list_observation_commitments(transaction.state, row))
         proposal = transaction.make_proposal_event(action)
         transaction.require_rules_allow_event(proposal)
         require_no_pending_correction(transaction.state, row)
@@ -247,9 +233,7 @@ def _build_arm_output_context(
     if not retry:
         require_stages_passed(transaction.state, row.terms)
     manifest = unseal_population_manifest(transaction, population)
-    if not find_grant(
-        transaction.state, transaction.actor, ("custodian",), population.name, transaction.time
-    ):
+    if not find_grant(transaction.state, transaction.actor, ("custodian",), population.name, transaction.time):
         manifest = manifest.mask_case_names_with_opaque_ids()
     files_of = load_kind_file_handler(population.kind).make_input_file_lister(
         transaction, population.name, manifest, clones
@@ -274,9 +258,7 @@ def _parse_and_check_arm_output(
     try:
         observed = build_observation_from_files(files, output, reading)
         require_arm_cost_if_compared(observed, reading.arm, reading.terms)
-        load_kind_file_handler(reading.kind).check_output_before_sealing(
-            observed, reading, confirmed=outside_families
-        )
+        load_kind_file_handler(reading.kind).check_output_before_sealing(observed, reading, confirmed=outside_families)
     except Invalid as error:
         if reading.is_plan_fixed and error.reason in _LOCKED_PLAN_ADVICE_BY_ERROR_CODE:
             name = reading.terms.population
@@ -288,13 +270,9 @@ def _parse_and_check_arm_output(
     return observed
 
 
-def _summarize_arm_output_totals(
-    observed: NormalizedArmOutput, reading: ArmOutputReadingContext
-) -> SealCheck:
+def _summarize_arm_output_totals(observed: NormalizedArmOutput, reading: ArmOutputReadingContext) -> SealCheck:
     terms, arm, kind = reading.terms, reading.arm, reading.kind
-    totals = load_population_kind_scorer(kind).count_observation_totals(
-        observed, reading.census.inputs, terms, arm
-    )
+    totals = load_population_kind_scorer(kind).count_observation_totals(observed, reading.census.inputs, terms, arm)
     if counts := load_kind_file_handler(kind).count_output_path_problems(observed):
         return SealCheck(terms.name, arm, totals, bool(reading.files_of), *counts)
     return SealCheck(terms.name, arm, totals, False, 0, 0, 0)
@@ -309,9 +287,7 @@ def _require_sealed_outputs_scorable(transaction: Transaction, plan: str) -> Non
     for arm, sealed in parts.observations.items():
         if sealed.raw and not transaction.state.get(LOST_ARTIFACTS_TABLE, sealed.raw.artifact):
             transaction.read(sealed.raw.artifact)
-        observed = decode_arm_observation(
-            unseal_observation(transaction, parts, arm), plan, arm, kind
-        )
+        observed = decode_arm_observation(unseal_observation(transaction, parts, arm), plan, arm, kind)
         require_complete_observation(observed, arm, sealed, terms, kind, inputs, cases)
         reading = ArmOutputReadingContext(manifest, kind, parts.population.census, terms, arm)
         load_kind_file_handler(kind).check_output_before_admitting(observed, reading)

@@ -105,9 +105,7 @@ def size(
         adjust_confidence_for_multiplicity(stated, arms, attempt),
         _parse_fraction("correlation", correlation),
     )
-    design = ClusterSimulationSettings(
-        cases_per_unit, float(within_unit), level, MIN_INDEPENDENT_UNITS
-    )
+    design = ClusterSimulationSettings(cases_per_unit, float(within_unit), level, MIN_INDEPENDENT_UNITS)
     claim: GatePowerCalculator | NonInferiorityPowerCalculator
     if is_gate:
         side, given = ("at_least", at_least) if at_most is None else ("at_most", at_most)
@@ -119,9 +117,7 @@ def size(
         find_units = partial(find_clusters_needed_for_gate, design, limit, float(wrong))
     else:
         key, given = ("margin", margin) if better_by is None else ("better_by", better_by)
-        amount = _parse_fraction(
-            key, given, f"(?!1)(?:{ZERO_TO_ONE_DECIMAL_PATTERN})", "from 0 to below 1"
-        )
+        amount = _parse_fraction(key, given, f"(?!1)(?:{ZERO_TO_ONE_DECIMAL_PATTERN})", "from 0 to below 1")
         allowed = amount if better_by is None else -amount
         other = rate if baseline is None else _parse_fraction("baseline", baseline)
         cells = _make_two_arm_contingency_table(
@@ -136,14 +132,10 @@ def size(
     details: dict[str, Any] = {name: _format_decimal(share) for name, share in shares.items()}
     if cases_per_unit == 1:
         if not (exact := find_min_sample_size_for_power(claim, float(target))):
-            raise _make_sample_size_too_large_error(
-                f"{MAX_SAMPLE_SIZE_SEARCHED:,} cases", claim_text, rate
-            )
+            raise _make_sample_size_too_large_error(f"{MAX_SAMPLE_SIZE_SEARCHED:,} cases", claim_text, rate)
         cases, chance, checked_to = exact
         details["mistakes"] = (
-            claim.count_mistakes_gate_allows(cases)
-            if isinstance(claim, GatePowerCalculator)
-            else None
+            claim.count_mistakes_gate_allows(cases) if isinstance(claim, GatePowerCalculator) else None
         )
     elif found := find_units(float(target)):
         cases = checked_to = found.units * cases_per_unit
@@ -151,13 +143,9 @@ def size(
         details |= {"units": found.units, "cases_per_unit": cases_per_unit}
         details["correlation"] = _format_decimal(within_unit)
     else:
-        raise _make_sample_size_too_large_error(
-            f"{MAX_SIMULATED_CLUSTERS:,} units", claim_text, rate
-        )
+        raise _make_sample_size_too_large_error(f"{MAX_SIMULATED_CLUSTERS:,} units", claim_text, rate)
     reached = round(float(chance), 6)
-    return Sized(
-        cases, reached, checked_to, _format_decimal(target), level, _format_decimal(rate), **details
-    )
+    return Sized(cases, reached, checked_to, _format_decimal(target), level, _format_decimal(rate), **details)
 
 
 def _make_two_arm_contingency_table(
@@ -206,17 +194,12 @@ def _parse_fraction(
     with suppress(InvalidOperation):
         # A float is rounded first, since 1 - 0.9 is not quite 0.1.
         share = Decimal(f"{given:.12g}" if isinstance(given, float) else str(given))
-        if (
-            share.is_finite()
-            and abs(share.adjusted()) < 99
-            and re.fullmatch(pattern, _format_decimal(share))
-        ):
+        if share.is_finite() and abs(share.adjusted()) < 99 and re.fullmatch(pattern, _format_decimal(share)):
             return share.normalize()
     raise BadInput(
         "bad_value",
         f'--{name.replace("_", "-")} "{given}" cannot be used.',
-        f"Give a decimal {span}, "
-        f"with at most {6 if pattern == CONFIDENCE_LEVEL_PATTERN else 12} places.",
+        f"Give a decimal {span}, with at most {6 if pattern == CONFIDENCE_LEVEL_PATTERN else 12} places.",
     )
 
 

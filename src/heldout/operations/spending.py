@@ -76,11 +76,7 @@ def spend(ledger: Connection, plan: str, *, idempotency_key: str | None = None) 
         is_behind = max(latest_time, transaction.view.last_commit_time) > format_current_utc_time(
             _MAX_CLOCK_SKEW_SECONDS
         )
-        linked = (
-            find_linked_repositories(transaction, parts.population)
-            if parts.plan.terms.scoring > 1
-            else ()
-        )
+        linked = find_linked_repositories(transaction, parts.population) if parts.plan.terms.scoring > 1 else ()
         event = PopulationSpent(parts.population.name, plan, parts.plan.digest, is_behind, linked)
         _require_spend_can_authorize(ledger, transaction, parts, event, artifacts)
         if linked:
@@ -122,9 +118,7 @@ def spend(ledger: Connection, plan: str, *, idempotency_key: str | None = None) 
 
     ledger.ledger_log.rebuild_state_without_cache(visit=visit)
     require_no_missing_spend_event(ledger.ledger_log, ledger.view().state)
-    recorded = ledger.commit_ledger_events(
-        decide_spend, idempotency_key, lambda: ("spend", plan), read_back=True
-    )
+    recorded = ledger.commit_ledger_events(decide_spend, idempotency_key, lambda: ("spend", plan), read_back=True)
     released = ledger.commit_ledger_events(decide_release)
     view = ledger.view()
     parts = get_plan_with_observations(view.state, plan)
@@ -166,8 +160,7 @@ def _require_spend_can_authorize(
     for doubt in find_compromised_signatures(spent.state, [transaction.view.checkpoint.size + 1]):
         raise Refused(
             "compromised",
-            "A spend under your key or grant could never authorize, "
-            f"since {doubt.describe_compromised_signature()}.",
+            f"A spend under your key or grant could never authorize, since {doubt.describe_compromised_signature()}.",
             "Have another custodian spend it, or fix what `heldout role list` marks.",
         )
     missing = artifacts.difference(ledger.ledger_log.store.list_artifacts())
@@ -175,13 +168,9 @@ def _require_spend_can_authorize(
         transaction.read(address)
 
 
-def open_observation(
-    ledger: Connection, plan: str, arm: str, *, reason: str | None = None
-) -> Opened:
+def open_observation(ledger: Connection, plan: str, arm: str, *, reason: str | None = None) -> Opened:
     """Record that the population is opened, for good, and then show one arm's observation."""
-    why = redact_and_validate_free_text(
-        reason or f"a custodian looked at the observation of {arm}", "--reason"
-    )
+    why = redact_and_validate_free_text(reason or f"a custodian looked at the observation of {arm}", "--reason")
 
     def decide(transaction: Transaction) -> list[Event]:
         parts = get_plan_with_observations(transaction.state, plan)
@@ -193,11 +182,7 @@ def open_observation(
                 "`heldout status` shows which arms have one. For a failed run, give --failures.",
             )
         row = parts.population
-        return (
-            []
-            if row.opened
-            else [PopulationOpened(row.name, row.last_lifecycle_event_position, why)]
-        )
+        return [] if row.opened else [PopulationOpened(row.name, row.last_lifecycle_event_position, why)]
 
     ledger.commit_ledger_events(decide, read_back=True)
     reader = ledger.begin_ledger_transaction(ledger.view())

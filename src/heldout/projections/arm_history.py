@@ -39,9 +39,7 @@ class EarlierArmResult(Result, frozen=True):
         what = "This build" if self.same_build else f"Version {self.version} of {self.arm}"
         where = f"{self.plan}, on {self.population}"
         if self.decisions:
-            results = ", ".join(
-                f"{word} on {describe_stratum(scope)}" for scope, word in self.decisions.items()
-            )
+            results = ", ".join(f"{word} on {describe_stratum(scope)}" for scope, word in self.decisions.items())
             failed = ", and it failed its comparison" if self.passed_comparison is False else ""
             return f"{what} was measured before, in {where}: {results}{failed}."
         if self.state == "spent":
@@ -99,10 +97,7 @@ def find_earlier_arm_results(
                 last = old
     if not last:
         return rows, []
-    return rows, [
-        f"This is weaker than {last.name}: {how}."
-        for how in _describe_weakened_plan_terms(last, terms)
-    ]
+    return rows, [f"This is weaker than {last.name}: {how}." for how in _describe_weakened_plan_terms(last, terms)]
 
 
 def _get_population_use_sort_key(state: State, plan: Plan) -> tuple[bool, int]:

@@ -59,9 +59,7 @@ class GoVerdictTermsAndCaveats(Result, frozen=True):
                 yield f"On {places} the confidence is {level}, since {' and '.join(causes)}."
 
     def list_verdict_caveats(self) -> list[str]:
-        earlier = [
-            row.describe_earlier_arm_result() for row in self.earlier[-_MAX_EARLIER_RESULTS_SHOWN:]
-        ]
+        earlier = [row.describe_earlier_arm_result() for row in self.earlier[-_MAX_EARLIER_RESULTS_SHOWN:]]
         if rest := len(self.earlier) - len(earlier):
             earlier.append(f"The JSON also has {format_count(rest, 'older result')}.")
         return [*self.holds_for, *earlier, *self.weaker]
@@ -83,18 +81,13 @@ def make_verdict_terms_and_caveats(
         len(terms.scopes),
         sharing if terms.may_arm_be_authorized(arm) else 0,
         {scope: len(earlier_tries.get(scope, ())) + 1 for scope in terms.scopes},
-        {
-            scope: compute_adjusted_confidence_level(terms, tries, arm, scope)
-            for scope in terms.scopes
-        },
+        {scope: compute_adjusted_confidence_level(terms, tries, arm, scope) for scope in terms.scopes},
         [*holds_for, *describe_passing_constant_answers(terms, census)],
         *find_earlier_arm_results(state, terms, arm, tries, find_verdicts),
     )
 
 
-def describe_case_independence_caveat(
-    terms: Terms, by_default: bool, sources: int | None
-) -> list[str]:
+def describe_case_independence_caveat(terms: Terms, by_default: bool, sources: int | None) -> list[str]:
     """Describe the limit on a claim whose gates count each case as independent, if any do.
 
     `by_default` is whether that is the population's default. `sources` is its number of
@@ -106,10 +99,7 @@ def describe_case_independence_caveat(
         return []
     metrics = format_list(gate.describe_gated_metric() for gate in by_case)
     subject = "This" if by_case == gates else f"The gate on {metrics}"
-    return [
-        f"{subject} counts each case as independent, "
-        f"so {describe_generalization_limit(terms, sources)}"
-    ]
+    return [f"{subject} counts each case as independent, so {describe_generalization_limit(terms, sources)}"]
 
 
 def describe_generalization_limit(terms: Terms, sources: int | None) -> str:

@@ -35,11 +35,7 @@ def make_event_log_row(entry: Entry[Event], leaf: bytes) -> Logged:
 def get_event_stream_head(state: State, stream: str) -> Head:
     head = state.get(STREAM_HEADS_TABLE, stream)
     if head is None:
-        others = [
-            name
-            for name in state.get_all(STREAM_HEADS_TABLE)
-            if name.startswith(("population/", "plan/"))
-        ]
+        others = [name for name in state.get_all(STREAM_HEADS_TABLE) if name.startswith(("population/", "plan/"))]
         raise BadInput(
             "no_such_stream",
             f'The stream "{stream}" has no events.',

@@ -65,9 +65,7 @@ def list_suggested_next_commands(view: View, only: str | None = None) -> list[Su
     return suggest_commands_from_previews(view, only, preview_pending_proposals(view, only))
 
 
-def preview_pending_proposals(
-    view: View, only: str | None
-) -> list[tuple[Proposal, ProposalEffectsPreview]]:
+def preview_pending_proposals(view: View, only: str | None) -> list[tuple[Proposal, ProposalEffectsPreview]]:
     return [
         (proposal, preview_proposal_effects(view, proposal))
         for proposal in list_pending_proposals(view.state)
@@ -105,9 +103,7 @@ def suggest_commands_from_previews(
 def get_run_status_by_arm(state: State, terms: Terms) -> dict[str, str]:
     runs = {arm: state.get(BLIND_RUNS_TABLE, f"{terms.name}/{arm}") for arm in terms.arms}
     return {
-        arm: "running"
-        if run.until
-        else classify_run_end_reason(compute_blind_run_end_reason(state, terms, run))
+        arm: "running" if run.until else classify_run_end_reason(compute_blind_run_end_reason(state, terms, run))
         for arm, run in runs.items()
         if run
     }
@@ -120,11 +116,7 @@ def _suggest_storage_probe_command(view: View) -> list[SuggestedNextCommand]:
     }
     why = reasons.get(get_store_probe_outcome(view.state))
     return (
-        [
-            SuggestedNextCommand(
-                None, _list_role_holder_names(view, None, "custodian"), "heldout probe", why
-            )
-        ]
+        [SuggestedNextCommand(None, _list_role_holder_names(view, None, "custodian"), "heldout probe", why)]
         if why
         else []
     )
@@ -155,9 +147,7 @@ def _suggest_next_proposal_command(
     barred = action.find_barred_reviewers(state)
     for position in (proposal.position, *list_valid_approvals(state, proposal)):
         barred |= find_event_signer_and_delegators(state, position)
-    reviewers = [
-        name for name in _list_role_holder_names(view, subject, "reviewer") if name not in barred
-    ]
+    reviewers = [name for name in _list_role_holder_names(view, subject, "reviewer") if name not in barred]
     review = f"heldout review {proposal.id}"
     if preview.obstacle or not reviewers:
         withdraw = f"heldout withdraw {proposal.id}"
@@ -175,30 +165,18 @@ def _suggest_next_proposal_command(
 
 def _suggest_next_curation_commands(view: View, name: str) -> list[SuggestedNextCommand]:
     # Public counts cannot tell a second review of a candidate from a first.
-    pieces = [
-        piece for piece in list_valid_curation_entries(view.state, name) if piece.kind != "opinion"
-    ]
-    if not pieces or pieces[-1].position < (
-        view.state.get(CURATION_FREEZE_POSITIONS_TABLE, name) or 0
-    ):
+    pieces = [piece for piece in list_valid_curation_entries(view.state, name) if piece.kind != "opinion"]
+    if not pieces or pieces[-1].position < (view.state.get(CURATION_FREEZE_POSITIONS_TABLE, name) or 0):
         return []
     batches = [piece for piece in pieces if piece.kind == "candidates"]
     added = sum(batch.count for batch in batches)
     reviewed = sum(piece.count for piece in pieces if piece.kind == "reviews")
     custodians, steps = _list_role_holder_names(view, name, "custodian"), []
     if added > reviewed:
-        barred = set.intersection(
-            *(find_event_signer_and_delegators(view.state, batch.position) for batch in batches)
-        )
-        reviewers = [
-            actor
-            for actor in _list_role_holder_names(view, name, "reviewer")
-            if actor not in barred
-        ]
+        barred = set.intersection(*(find_event_signer_and_delegators(view.state, batch.position) for batch in batches))
+        reviewers = [actor for actor in _list_role_holder_names(view, name, "reviewer") if actor not in barred]
         review = f"heldout curate review {name} --conflicts none"
-        steps.append(
-            SuggestedNextCommand(name, reviewers, review, "or `heldout curate sheet`, for a table")
-        )
+        steps.append(SuggestedNextCommand(name, reviewers, review, "or `heldout curate sheet`, for a table"))
     if reviewed:
         why = f"once `heldout curate status {name}` shows enough"
         steps.append(SuggestedNextCommand(name, custodians, f"heldout curate freeze {name}", why))
@@ -206,9 +184,7 @@ def _suggest_next_curation_commands(view: View, name: str) -> list[SuggestedNext
     return steps or [SuggestedNextCommand(name, custodians, more, "there is no candidate yet")]
 
 
-def _suggest_next_population_commands(
-    view: View, population: Population
-) -> list[SuggestedNextCommand]:
+def _suggest_next_population_commands(view: View, population: Population) -> list[SuggestedNextCommand]:
     state = view.state
 
     def step(command: str, why: str, *roles: Role) -> SuggestedNextCommand:
@@ -229,9 +205,7 @@ def _suggest_next_population_commands(
     unsealed = sorted(plan.terms.arms.keys() - list_plan_observations(state, plan.terms).keys())
     runs = get_run_status_by_arm(state, plan.terms)
     unfinished = [arm for arm in unsealed if runs.get(arm) != "completed"]
-    unready = [
-        stage for stage in list_stage_readiness(state, plan.terms) if stage.state != "passed"
-    ]
+    unready = [stage for stage in list_stage_readiness(state, plan.terms) if stage.state != "passed"]
     is_live = population.state == "available"
     if is_live and (fatal := next(find_unfixable_spend_obstacles(state, plan), None)):
         return [step(fatal.command, fatal.cause, "custodian")]
@@ -243,15 +217,9 @@ def _suggest_next_population_commands(
             return [step(format_rehearse_command(unready[0]), why, "custodian")]
         case "registered" if running := _describe_run_lease_holder(view, plan.terms):
             again = f"If that run has died, `heldout run {name} --clones DIR` resumes it"
-            return [
-                SuggestedNextCommand(
-                    population.name, [], "heldout status", f"wait: {running}. {again}"
-                )
-            ]
+            return [SuggestedNextCommand(population.name, [], "heldout status", f"wait: {running}. {again}")]
         case "registered" if unfinished:
-            ways = [
-                suggest_run_command(state, plan.terms, arm) for arm in unfinished if arm in runs
-            ]
+            ways = [suggest_run_command(state, plan.terms, arm) for arm in unfinished if arm in runs]
             if stuck := [way for way in ways if not way[0].startswith("run ")]:
                 return [step(*stuck[0], "custodian")]
             by_hand = [arm for arm in unfinished if not plan.terms.arms[arm].command]
@@ -273,16 +241,10 @@ def _suggest_next_population_commands(
             list_proposals_blocking_spend(state, population.name, view.read_artifact)
             or _suggest_storage_probe_command(view)
         ):
-            bars = [
-                bar.reason for bar in list_authorization_blockers(state, population, plan.terms)
-            ]
+            bars = [bar.reason for bar in list_authorization_blockers(state, population, plan.terms)]
             warning = f", and it will never authorize ({format_list(bars)})" if bars else ""
             spend = step(f"spend {name}", f"this cannot be undone{warning}", "custodian")
-            able = [
-                who
-                for who in spend.who
-                if not _is_custodian_grant_compromised(view, who, population.name)
-            ]
+            able = [who for who in spend.who if not _is_custodian_grant_compromised(view, who, population.name)]
             if not able:
                 return [step("role list", "each custodian's grant rests on a compromised key")]
             return [replace(spend, who=able)]
@@ -318,7 +280,4 @@ def _is_custodian_grant_compromised(view: View, custodian: str, population: str)
 
 
 def _list_role_holder_names(view: View, population: str | None, *roles: Role) -> list[str]:
-    return [
-        actor.name
-        for actor in list_role_holders(view.state, roles, population, view.last_commit_time)
-    ]
+    return [actor.name for actor in list_role_holders(view.state, roles, population, view.last_commit_time)]

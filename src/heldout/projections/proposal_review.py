@@ -115,13 +115,9 @@ def preview_proposal_effects(view: View, proposal: Proposal) -> ProposalEffectsP
         return ProposalEffectsPreview([], f"It is already {proposal.state}.", [])
     try:
         require_approvable_proposal(view.state, proposal)
-        effects = view.begin_trial_commit(proposal.producer).preview_follow_up_events(
-            proposal.action
-        )
+        effects = view.begin_trial_commit(proposal.producer).preview_follow_up_events(proposal.action)
         if isinstance(proposal.action, PlanAdmitted):
-            require_no_pending_correction(
-                view.state, get_plan_with_observations(view.state, proposal.action.plan).plan
-            )
+            require_no_pending_correction(view.state, get_plan_with_observations(view.state, proposal.action.plan).plan)
     except Untrusted:
         raise
     except HeldoutError as refusal:
@@ -129,19 +125,13 @@ def preview_proposal_effects(view: View, proposal: Proposal) -> ProposalEffectsP
     return ProposalEffectsPreview(effects, None, warn_of_irreversible_effects(view.state, effects))
 
 
-def summarize_proposal_for_review(
-    view: View, proposal: Proposal, open_names: RepositoryNameListReader
-) -> Review:
+def summarize_proposal_for_review(view: View, proposal: Proposal, open_names: RepositoryNameListReader) -> Review:
     proposal = deepcopy(proposal)  # The caller may change what it gets, and the state must not.
     state, action, preview = view.state, proposal.action, preview_proposal_effects(view, proposal)
     has_names = all(
-        freeze.kind.population_kind_rules.has_repositories
-        for freeze in list_proposed_freeze_events(action)
+        freeze.kind.population_kind_rules.has_repositories for freeze in list_proposed_freeze_events(action)
     )
-    name_lists = [
-        open_names(name_list) if has_names else b""
-        for name_list in action.get_repository_name_lists()
-    ]
+    name_lists = [open_names(name_list) if has_names else b"" for name_list in action.get_repository_name_lists()]
     parts = [
         ProposedPopulationSummary(
             freeze.population,
@@ -153,14 +143,8 @@ def summarize_proposal_for_review(
     ]
     rows = name_lists[0] if name_lists else None
 
-    def read_listed(
-        row_type: type[TableRowTypeVar], *actions: type[Action]
-    ) -> list[TableRowTypeVar]:
-        return (
-            decode_repository_json_rows(rows, row_type)
-            if rows and isinstance(action, actions)
-            else []
-        )
+    def read_listed(row_type: type[TableRowTypeVar], *actions: type[Action]) -> list[TableRowTypeVar]:
+        return decode_repository_json_rows(rows, row_type) if rows and isinstance(action, actions) else []
 
     cautions = [*preview.losses, *action.list_reviewer_cautions(view)]
     if isinstance(action, PopulationDisputed):
@@ -187,31 +171,18 @@ def summarize_proposal_for_review(
         action=action,
         census=parts[0].census if len(parts) == 1 else None,
         parts=parts,
-        gates=_list_gate_mistake_allowances(state, action)
-        if isinstance(action, PlanRegistered)
-        else [],
+        gates=_list_gate_mistake_allowances(state, action) if isinstance(action, PlanRegistered) else [],
         dispositions=read_listed(RepositoryInfluenceRow, InfluenceRecorded),
         links=read_listed(RepositoryAliasPair, RepositoriesLinked),
         files=read_listed(AllowedRepositoryMention, FilesExcepted, PopulationWithdrawn),
-        overlap=_count_training_set_overlap(view, action)
-        if isinstance(action, RecordsInfluenced)
-        else {},
-        observations=_get_observation_totals_by_arm(state, action)
-        if isinstance(action, PlanAdmitted)
-        else UNSET,
-        changes=_list_amended_plan_settings(state, action)
-        if isinstance(action, PlanAmended)
-        else UNSET,
+        overlap=_count_training_set_overlap(view, action) if isinstance(action, RecordsInfluenced) else {},
+        observations=_get_observation_totals_by_arm(state, action) if isinstance(action, PlanAdmitted) else UNSET,
+        changes=_list_amended_plan_settings(state, action) if isinstance(action, PlanAmended) else UNSET,
     )
 
 
-def _get_observation_totals_by_arm(
-    state: State, action: PlanAdmitted
-) -> dict[str, ObservationTotals]:
-    return {
-        arm: row.totals
-        for arm, row in get_plan_with_observations(state, action.plan).observations.items()
-    }
+def _get_observation_totals_by_arm(state: State, action: PlanAdmitted) -> dict[str, ObservationTotals]:
+    return {arm: row.totals for arm, row in get_plan_with_observations(state, action.plan).observations.items()}
 
 
 def _list_amended_plan_settings(state: State, action: PlanAmended) -> list[str]:
@@ -221,16 +192,10 @@ def _list_amended_plan_settings(state: State, action: PlanAmended) -> list[str]:
     return list(list_changed_plan_settings(plan.terms, action.terms))
 
 
-def _list_gate_mistake_allowances(
-    state: State, action: PlanRegistered
-) -> list[GateMistakeAllowance]:
+def _list_gate_mistake_allowances(state: State, action: PlanRegistered) -> list[GateMistakeAllowance]:
     terms = action.terms
-    confidences = find_max_confidence_by_scope(
-        terms, find_earlier_plans_of_same_build(state, terms)
-    )
-    return compute_gate_mistake_allowances(
-        terms, state.get_existing(POPULATIONS, terms.population).census, confidences
-    )
+    confidences = find_max_confidence_by_scope(terms, find_earlier_plans_of_same_build(state, terms))
+    return compute_gate_mistake_allowances(terms, state.get_existing(POPULATIONS, terms.population).census, confidences)
 
 
 def _count_training_set_overlap(view: View, action: RecordsInfluenced) -> dict[str, int]:
@@ -246,8 +211,6 @@ def _count_training_set_overlap(view: View, action: RecordsInfluenced) -> dict[s
 def warn_of_irreversible_effects(state: State, effects: list[Event]) -> list[str]:
     """Return a warning for each of these events that ends a population or a result for good."""
     warnings = (
-        event.describe_irreversible_effect(state)
-        for event in effects
-        if isinstance(event, PopulationOrLedgerEvent)
+        event.describe_irreversible_effect(state) for event in effects if isinstance(event, PopulationOrLedgerEvent)
     )
     return [warning for warning in warnings if warning]

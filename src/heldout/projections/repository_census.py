@@ -74,9 +74,7 @@ class RepositoryCensus(Result, frozen=True):
     """The number of further repositories, by state, whose names this reader may not see."""
 
 
-def tabulate_known_repositories(
-    view: View, open_names: RepositoryNameListReader
-) -> RepositoryCensus:
+def tabulate_known_repositories(view: View, open_names: RepositoryNameListReader) -> RepositoryCensus:
     ledger, state = view.checkpoint.ledger, view.state
 
     @cache
@@ -85,7 +83,7 @@ def tabulate_known_repositories(
         data, details = open_names(get_repository_name_list(state, mark.names)), defaultdict(list)
         if data is None:
             return None
-        for name, detail in parse_repository_mentions(mark, data):
+        for name, detail in decode_event_repository_names(mark, data):
             details[name].append(detail)
         return {hash_repository_name(ledger, name): (name, details[name]) for name in details}
 
@@ -104,9 +102,7 @@ def tabulate_known_repositories(
             details = dict.fromkeys(text for _, texts in mentions for text in texts if text)
             if not details and mark.type != PopulationFrozen.topic():
                 details = {"": None}
-            events += [
-                RepositoryHistoryEntry(mark.position, mark.type, detail) for detail in details
-            ]
+            events += [RepositoryHistoryEntry(mark.position, mark.type, detail) for detail in details]
         if not names and any(read_mentions(mark) is None for mark in identity.marks):
             unnamed[get_repository_reservation_state(state, identity)] += 1
             continue
@@ -133,9 +129,7 @@ def find_repository_identities(state: State) -> dict[str, RepoOrRecordHistory]:
     return {root: row for root, row in filed if all(mark.names for mark in row.marks)}
 
 
-def get_repository_reservation_state(
-    state: State, identity: RepoOrRecordHistory
-) -> RepositoryReservationState:
+def get_repository_reservation_state(state: State, identity: RepoOrRecordHistory) -> RepositoryReservationState:
     states = {population.state for population in list_populations_holding_case(state, identity)}
     applicable = {"reserved" if word == "available" else word for word in states}
     if identity.burnt:
@@ -144,7 +138,7 @@ def get_repository_reservation_state(
     return next((word for word in order if word in (*applicable, identity.disposition)), "linked")
 
 
-def parse_repository_mentions(mark: EventNamingRepoOrRecord, data: bytes) -> list[tuple[str, str]]:
+def decode_event_repository_names(mark: EventNamingRepoOrRecord, data: bytes) -> list[tuple[str, str]]:
     """Return each repository name that an event lists, with what the event says about it."""
     if mark.type in (PopulationFrozen.topic(), LedgerRecovered.topic()):
         return [(name, "") for name in decode_repository_names(data)]

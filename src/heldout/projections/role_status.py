@@ -56,14 +56,12 @@ class Authority(Result, frozen=True):
         actors = {grant.actor for grant in active}
         newest = {key.actor: key for key in self.keys if key.actor in actors}.values()
         cautions = [
-            f"Replace grant {grant.grant}, "
-            f"since {grant.doubts[0].describe_compromised_signature()}."
+            f"Replace grant {grant.grant}, since {grant.doubts[0].describe_compromised_signature()}."
             for grant in active
             if grant.doubts
         ]
         cautions += (
-            f"Replace the key of {key.actor}, "
-            f"since {key.doubts[0].describe_compromised_signature()}."
+            f"Replace the key of {key.actor}, since {key.doubts[0].describe_compromised_signature()}."
             for key in newest
             if key.doubts and key.state == "working"
         )
@@ -78,9 +76,7 @@ def summarize_grants_and_keys(state: State, time: str) -> Authority:
             usual: SigningKeyValidity = "working" if key is actor.keys[-1] else "retired"
             now = "compromised" if key.compromised_from else usual
             found = find_compromised_signatures(state, [key.id])
-            keys.append(
-                SigningKeyStatusRow(key.key, actor.name, key.id, now, key.compromised_from, found)
-            )
+            keys.append(SigningKeyStatusRow(key.key, actor.name, key.id, now, key.compromised_from, found))
     grants = [
         RoleGrantStatusRow(
             grant.id,
@@ -98,9 +94,7 @@ def summarize_grants_and_keys(state: State, time: str) -> Authority:
     return Authority(policy.solo, dict(policy.approvals), policy.conflicts_disqualify, grants, keys)
 
 
-def get_effective_role_grant_state(
-    state: State, grant: Grant, time: str
-) -> EffectiveRoleGrantState:
+def get_effective_role_grant_state(state: State, grant: Grant, time: str) -> EffectiveRoleGrantState:
     if grant.state != "active":
         return grant.state
     if any(parent.state != "active" for parent in walk_delegation_chain(state, grant.parent)):

@@ -37,21 +37,13 @@ def get_ledger_pin_trust_level(pin: TrustedLedgerCheckpoint | None) -> LedgerPin
     return "unpinned" if pin is None else "checkpoint" if pin.checkpoint else "id"
 
 
-def get_ledger_identity_and_signers(
-    view: View, pin: TrustedLedgerCheckpoint | None
-) -> LedgerIdentityAndSigners:
+def get_ledger_identity_and_signers(view: View, pin: TrustedLedgerCheckpoint | None) -> LedgerIdentityAndSigners:
     state = view.state
     signers = [
         SignerNameKeyAndRoles(
             actor.name,
             actor.keys[-1].key,
-            sorted(
-                {
-                    state.get_existing(GRANTS_TABLE, str(n)).role
-                    for n in actor.grants
-                    if is_grant_active(state, n)
-                }
-            ),
+            sorted({state.get_existing(GRANTS_TABLE, str(n)).role for n in actor.grants if is_grant_active(state, n)}),
         )
         for actor in state.get_all(ACTORS_TABLE).values()
     ]

@@ -47,13 +47,9 @@ def find_plan_spend_obstacles(state: State, plan: Plan) -> Iterator[PlanSpendObs
     yield from find_unusable_observations(state, plan)
     name = plan.terms.name
     if must_readmit_plan(state, plan):
-        found = find_compromised_signatures(
-            state, [state.get_existing(STREAM_HEADS_TABLE, f"plan/{name}").position]
-        )
+        found = find_compromised_signatures(state, [state.get_existing(STREAM_HEADS_TABLE, f"plan/{name}").position])
         if found:
-            cause = (
-                f"the admission could never authorize: {found[0].describe_compromised_signature()}"
-            )
+            cause = f"the admission could never authorize: {found[0].describe_compromised_signature()}"
             yield PlanSpendObstacle("compromised", cause, f"admit {name}")
     yield from find_proposals_blocking_spend(state, plan)
 
@@ -70,9 +66,7 @@ def find_unfixable_spend_obstacles(state: State, plan: Plan) -> Iterator[PlanSpe
         cause = f"{plan.terms.name} rests on a compromised key, and could never authorize"
         yield PlanSpendObstacle("compromised", cause, f"population {end}")
     needs_manifest = plan.state == "registered" or must_readmit_plan(state, plan)
-    if needs_manifest and not can_anyone_unseal_part(
-        state, SealedPart("manifest", name, name), population.manifest
-    ):
+    if needs_manifest and not can_anyone_unseal_part(state, SealedPart("manifest", name, name), population.manifest):
         cause = f"nobody can read the manifest of {name}, without which nothing is admitted"
         yield PlanSpendObstacle("part_lost", cause, f"population {end}")
 
@@ -113,9 +107,8 @@ def _does_proposal_block_spend(state: State, proposal: Proposal, plan: Plan) -> 
         case ObservationReplaced(plan=name):
             return name == plan.terms.name
         case PlanRegistered(terms=terms):
-            return (
-                terms.population == plan.terms.population
-                and not list_streams_changed_since_proposal(state, proposal)
+            return terms.population == plan.terms.population and not list_streams_changed_since_proposal(
+                state, proposal
             )
     return isinstance(proposal.action, KeyCompromised)
 

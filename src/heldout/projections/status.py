@@ -48,11 +48,7 @@ class PlanStatusRow(Result, frozen=True):
 
     def describe_arm_verdict(self, arm: str) -> str:
         scopes = dict((self.verdicts or {})[arm])
-        failed = (
-            ""
-            if scopes.pop(COMPARISON_VERDICT_DICT_KEY, True)
-            else ", and it failed its comparison"
-        )
+        failed = "" if scopes.pop(COMPARISON_VERDICT_DICT_KEY, True) else ", and it failed its comparison"
         if all(scopes.values()):
             return "GO on its gates, but it failed its comparison" if failed else "GO"
         if not any(scopes.values()):
@@ -103,9 +99,7 @@ def make_ledger_status_report(view: View, time: str) -> Status:
             )
             for name, row in state.get_all(POPULATIONS).items()
         },
-        plans={
-            name: _make_plan_status_row(state, plan) for name, plan in state.get_all(PLANS).items()
-        },
+        plans={name: _make_plan_status_row(state, plan) for name, plan in state.get_all(PLANS).items()},
         proposals=[
             ProposalStatusRow(
                 row.id,
@@ -130,9 +124,7 @@ def _make_plan_status_row(state: State, plan: Plan) -> PlanStatusRow:
     terms, sealed = plan.terms, list_plan_observations(state, plan.terms)
     unsealed, runs = sorted(terms.arms.keys() - sealed.keys()), get_run_status_by_arm(state, terms)
     verdicts = deepcopy(plan.verdicts) or UNSET
-    return PlanStatusRow(
-        plan.state, terms.population, plan.digest, list(sealed), unsealed, runs, verdicts
-    )
+    return PlanStatusRow(plan.state, terms.population, plan.digest, list(sealed), unsealed, runs, verdicts)
 
 
 def _warn_of_compromised_populations(state: State) -> Iterator[str]:
@@ -143,7 +135,5 @@ def _warn_of_compromised_populations(state: State) -> Iterator[str]:
         ]
         if population.plan:
             roots.append(state.get_existing(STREAM_HEADS_TABLE, f"plan/{population.plan}").position)
-        if population.state in ("available", "spent") and (
-            found := find_compromised_signatures(state, roots)
-        ):
+        if population.state in ("available", "spent") and (found := find_compromised_signatures(state, roots)):
             yield f"{name} cannot be relied on, since {found[0].describe_compromised_signature()}."

@@ -21,17 +21,15 @@ from heldout.custody.reservations.reserved_keys import is_repo_or_record_reserve
 from heldout.errors import Invalid
 from heldout.ledger.chain import View
 from heldout.projections.repository_census import (
+    decode_event_repository_names,
     find_repository_identities,
-    parse_repository_mentions,
 )
 
 
 def find_repository_name_digests(
     view: View, wanted: Callable[[RepoOrRecordHistory], object]
 ) -> Iterator[tuple[RepositoryNameDigests, RepoOrRecordHistory]]:
-    by_key = cache(
-        lambda mark: {trace.key: trace for trace in _read_repository_name_digests(view, mark)}
-    )
+    by_key = cache(lambda mark: {trace.key: trace for trace in _read_repository_name_digests(view, mark)})
     for root, identity in find_repository_identities(view.state).items():
         if wanted(identity):
             for key in (root, *identity.aliases):
@@ -40,9 +38,7 @@ def find_repository_name_digests(
                     yield trace, identity
 
 
-def list_reserved_repo_name_digests(
-    view: View, population: str | None = None
-) -> list[RepositoryNameDigests]:
+def list_reserved_repo_name_digests(view: View, population: str | None = None) -> list[RepositoryNameDigests]:
 
     def is_wanted(identity: RepoOrRecordHistory) -> bool:
         is_included = population is None or population in identity.populations
@@ -76,21 +72,13 @@ def find_lookalike_repository_names(
         yield from ((name, *row) for row in dict.fromkeys(found) if row[1] != identity)
 
 
-def _read_repository_name_digests(
-    view: View, mark: EventNamingRepoOrRecord
-) -> tuple[RepositoryNameDigests, ...]:
+def _read_repository_name_digests(view: View, mark: EventNamingRepoOrRecord) -> tuple[RepositoryNameDigests, ...]:
     listed = get_repository_name_list(view.state, mark.names)
     if not listed.sealing:
-        names = {
-            name for name, _ in parse_repository_mentions(mark, view.read_artifact(listed.address))
-        }
-        return tuple(
-            compute_repository_name_digests(view.checkpoint.ledger, name) for name in names
-        )
+        names = {name for name, _ in decode_event_repository_names(mark, view.read_artifact(listed.address))}
+        return tuple(compute_repository_name_digests(view.checkpoint.ledger, name) for name in names)
     try:
-        return msgspec.json.decode(
-            view.read_artifact(listed.sealing.traces), type=RepositoryNameDigestsList
-        ).names
+        return msgspec.json.decode(view.read_artifact(listed.sealing.traces), type=RepositoryNameDigestsList).names
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         message = f"The traces of the names in event {mark.position} cannot be read."
         raise Invalid("bad_keys", message, "Whoever approved it must explain.") from None

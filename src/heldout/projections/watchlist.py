@@ -23,9 +23,7 @@ class ReservedNameWatchlist(Record, frozen=True):
     exceptions: tuple[str, ...]
 
 
-def make_reserved_name_watchlist(
-    view: View, population: str | None = None
-) -> ReservedNameWatchlist:
+def make_reserved_name_watchlist(view: View, population: str | None = None) -> ReservedNameWatchlist:
     traces = list_reserved_repo_name_digests(view, population)
     keys = {trace.key for trace in traces}
     return ReservedNameWatchlist(

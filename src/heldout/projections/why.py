@@ -56,33 +56,23 @@ class Why(Result, frozen=True):
     chain: list[AuthorityChainEntry]
 
 
-def explain_event_authorization(
-    state: State, position: int, time: str, entry_at: Callable[[int], Entry[Event]]
-) -> Why:
+def explain_event_authorization(state: State, position: int, time: str, entry_at: Callable[[int], Entry[Event]]) -> Why:
     causes = _find_causing_events(state, position)
     grants = {cause: get_event_provenance(state, cause).grant for cause in causes}
     problems = []
-    for grant in {
-        row.id: row for used in grants.values() for row in walk_delegation_chain(state, used)
-    }.values():
+    for grant in {row.id: row for used in grants.values() for row in walk_delegation_chain(state, used)}.values():
         status = get_effective_role_grant_state(state, grant, time)
         # A parent grant that has ended is reported in its own right.
         if status not in ("active", "parent_ended", "not_yet"):
             since = grant.until if status == "overdue" else f"event {grant.changed_at}"
-            message = (
-                f"{grant.actor}'s grant {grant.id}, as {grant.role}, is {status} since {since}"
-            )
+            message = f"{grant.actor}'s grant {grant.id}, as {grant.role}, is {status} since {since}"
             problems.append(GrantOrSignatureProblem(status, grant.id, message))
     problems += [
         GrantOrSignatureProblem("compromised", d.position, d.describe_compromised_signature())
         for d in find_compromised_signatures(state, [position])
     ]
     events = {cause: entry_at(cause).event for cause in causes}
-    proposals = [
-        event.proposal
-        for event in events.values()
-        if isinstance(event, ProposalMade | ProposalApproved)
-    ]
+    proposals = [event.proposal for event in events.values() if isinstance(event, ProposalMade | ProposalApproved)]
     then = EventAuthorityWhenRecorded(
         grant=grants[max(cause for cause in causes if not get_event_provenance(state, cause).by)],
         proposal=state.get_existing(PROPOSALS_TABLE, proposals[0]).position if proposals else None,
@@ -101,9 +91,7 @@ def explain_event_authorization(
 def _find_causing_events(state: State, position: int) -> list[int]:
     positions = [position]
     for effect in positions:
-        positions += [
-            cause for cause in get_event_provenance(state, effect).by if cause not in positions
-        ]
+        positions += [cause for cause in get_event_provenance(state, effect).by if cause not in positions]
     return sorted(positions)
 
 
@@ -117,15 +105,11 @@ def _list_authorizing_event_chain(
         current, depth, relation = stack.pop()
         entry, grounds = entry_at(current), get_event_provenance(state, current)
         topic, summary = entry.event.topic(), entry.event.describe()
-        links.append(
-            AuthorityChainEntry(current, depth, relation, topic, entry.actor, entry.time, summary)
-        )
+        links.append(AuthorityChainEntry(current, depth, relation, topic, entry.actor, entry.time, summary))
         if current in seen:
             continue
         seen.add(current)
-        causes: list[tuple[int, AuthorityChainLinkKind]] = [
-            (cause, "follows") for cause in sorted(grounds.by)
-        ]
+        causes: list[tuple[int, AuthorityChainLinkKind]] = [(cause, "follows") for cause in sorted(grounds.by)]
         if grounds.grant:
             causes.append((grounds.grant, "grant"))
         actor = state.get_existing(ACTORS_TABLE, grounds.actor)

@@ -127,14 +127,10 @@ def write_sarif(arms: Mapping[str, ReportedArmMetrics], file: PathName) -> None:
     """Write as SARIF the `arms` of a score or a rehearsal that was made with `findings=True`."""
     if any(arm.findings is UNSET for arm in arms.values()):
         raise BadInput("usage", "These arms come without their findings.", "Give findings=True.")
-    write_file_without_clobbering(
-        Path(file), format_findings_as_sarif(arms), replaces=WRITTEN_BY_HELDOUT_BYTES
-    )
+    write_file_without_clobbering(Path(file), format_findings_as_sarif(arms), replaces=WRITTEN_BY_HELDOUT_BYTES)
 
 
-def _read_plan_and_arm(
-    plan: PlanPathDictOrModel | None, arm: str | None
-) -> tuple[Terms, str] | None:
+def _read_plan_and_arm(plan: PlanPathDictOrModel | None, arm: str | None) -> tuple[Terms, str] | None:
     if plan is None and arm is None:
         return None
     if plan is None:
@@ -158,11 +154,7 @@ def _read_evidence_file(
     contracts = [read_evidence_contract(source, Path()) for source in (*stock, *files)]
     named = set(lines.header.contracts if lines.header else ())
     if unknown := sorted(named - {contract.name for contract in contracts}):
-        message = (
-            f"{path} is under the contract {format_list(unknown)}, which heldout does not ship."
-        )
+        message = f"{path} is under the contract {format_list(unknown)}, which heldout does not ship."
         raise BadInput("bad_contract", message, "Give --plan, or to `evidence check`, --contract.")
-    read = lines.check_evidence_against_contracts(
-        DeclaredContractsAndModels(contracts, None, True), None
-    )
+    read = lines.check_evidence_against_contracts(DeclaredContractsAndModels(contracts, None, True), None)
     return read, Arm("", contracts=tuple(contracts))

@@ -15,12 +15,8 @@ from heldout.terminal.analysis_text import (
 )
 from heldout.terminal.command import CommandOutput
 
-PlanFileOption = Annotated[
-    str | None, typer.Option(metavar="PLAN.toml", help="Read it as an arm of this plan file.")
-]
-PlanArmOption = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Needed if the plan has several.")
-]
+PlanFileOption = Annotated[str | None, typer.Option(metavar="PLAN.toml", help="Read it as an arm of this plan file.")]
+PlanArmOption = Annotated[str | None, typer.Option(metavar="NAME", help="Needed if the plan has several.")]
 _REHEARSE_COMMAND_HINT = "heldout rehearse PLAN-FILE CASES --arm NAME=FILE"
 
 
@@ -37,9 +33,7 @@ def show_findings_command(
     report = inspect_output.findings(file, root=root, plan=plan, arm=arm)
 
     def lines() -> Iterator[str]:
-        yield from text.format_table(
-            FINDING_TABLE_COLUMN_TITLES, map(format_finding_cells, report.findings)
-        )
+        yield from text.format_table(FINDING_TABLE_COLUMN_TITLES, map(format_finding_cells, report.findings))
         yield ""
         found = format_count(len(report.findings), "finding")
         yield f"{found}, and {format_count(report.dropped, 'result')} suppressed or not a failure."
@@ -50,9 +44,7 @@ def show_findings_command(
             fixes = (f"{rule} is CWE {format_list(cwes)}" for rule, cwes in corrections)
             yield f"These are the CWEs that the tool states. In a score, {'; '.join(fixes)}."
         if report.failure:
-            yield text.RedErrorLine(
-                f"{file} cannot be sealed: {report.failure}. [execution_failed]"
-            )
+            yield text.RedErrorLine(f"{file} cannot be sealed: {report.failure}. [execution_failed]")
         yield from text.format_next_command_hint(_REHEARSE_COMMAND_HINT)
 
     return CommandOutput(report, lines(), 1 if report.failure else 0)
@@ -60,9 +52,7 @@ def show_findings_command(
 
 def validate_evidence_file_command(
     ledger: Connection,
-    file: Annotated[
-        str, typer.Argument(metavar="FILE", help="A detector's evidence on one input.")
-    ],
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A detector's evidence on one input.")],
     contract: Annotated[
         list[str] | None, typer.Option(metavar="FILE", help="A contract of your own. Repeatable.")
     ] = None,

@@ -37,14 +37,10 @@ def rehearse_plan_command(
         list[str] | None,
         typer.Option(metavar="NAME=FILE-OR-FOLDER", help="An arm's output. Repeatable."),
     ] = None,
-    clones: Annotated[
-        str | None, typer.Option(metavar="DIR", help="Run the other arms, on these clones.")
-    ] = None,
+    clones: Annotated[str | None, typer.Option(metavar="DIR", help="Run the other arms, on these clones.")] = None,
     stage: Annotated[
         str | None,
-        typer.Option(
-            metavar="[ARM/]STAGE", help="Judge it as this readiness stage, and record it."
-        ),
+        typer.Option(metavar="[ARM/]STAGE", help="Judge it as this readiness stage, and record it."),
     ] = None,
     jobs: source_options.ParallelJobCountOption = None,
     cases: ShowCaseOutcomesOption = False,
@@ -94,9 +90,7 @@ def rehearse_plan_command(
 
         staged = rehearse_stage(ledger, plan, source, stage, outputs, **options)
         staged = export_sarif_if_asked(staged, sarif, findings)
-        return CommandOutput(
-            staged, _format_readiness_stage_result(staged, plan), 0 if staged.passed else 1
-        )
+        return CommandOutput(staged, _format_readiness_stage_result(staged, plan), 0 if staged.passed else 1)
     result = rehearse.rehearse(plan, source, outputs, ledger=ledger, **options)
     result = export_sarif_if_asked(result, sarif, findings)
 
@@ -106,9 +100,7 @@ def rehearse_plan_command(
         if not result.ledger:
             yield f"No ledger is at {ledger.location}, so these cases may be held out elsewhere."
         yield from _format_rehearsal_scores(result)
-        yield from text.format_next_command_hint(
-            "heldout freeze NAME CASES", "with cases that development never saw"
-        )
+        yield from text.format_next_command_hint("heldout freeze NAME CASES", "with cases that development never saw")
 
     return CommandOutput(result, lines())
 
@@ -122,17 +114,13 @@ def _format_rehearsal_scores(result: "Rehearsal") -> Iterator[str]:
 
 
 def _format_readiness_stage_result(result: "StageResult", plan: str) -> Iterator[str]:
-    style, ending = (
-        (text.BoldHeadingLine, "passed") if result.passed else (text.RedErrorLine, "failed")
-    )
+    style, ending = (text.BoldHeadingLine, "passed") if result.passed else (text.RedErrorLine, "failed")
     yield style(f"{result.arm} {ending} the stage {result.stage}, at event {result.position}.")
     yield from _format_rehearsal_scores(result)
     yield from format_readiness_stage_table(result.readiness)
     if result.influence:
         yield f"The proposal {result.influence} records that these cases influenced development."
-    left = (
-        f"heldout {format_rehearse_command(s)}" for s in result.readiness if s.state != "passed"
-    )
+    left = (f"heldout {format_rehearse_command(s)}" for s in result.readiness if s.state != "passed")
     yield from text.format_next_command_hint(next(left, f"heldout plan {shlex.quote(plan)}"))
 
 
@@ -164,9 +152,7 @@ def suggest_time_budgets_command(
             for size, row in arm.on_time.items():
                 basis = f"percentile {percentile:g} of {format_count(row.runs, 'run')}"
                 known = f"{size} = {row.seconds}  # {basis}"
-                yield text.NoWrapLine(
-                    known if row.seconds else f"# {size}: too many failed for {basis}"
-                )
+                yield text.NoWrapLine(known if row.seconds else f"# {size}: too many failed for {basis}")
             peaks = f"The longest took {arm.longest} s, and the largest {arm.memory_mb} MB."
             yield text.NoWrapLine(f"# {peaks} Not completed: {arm.not_completed}.")
 
@@ -179,9 +165,7 @@ def suggest_time_budgets_command(
 ScoreOrRehearsalT = TypeVar("ScoreOrRehearsalT", bound="Score | Rehearsal")
 
 
-def export_sarif_if_asked(
-    result: ScoreOrRehearsalT, sarif: str | None, findings: bool
-) -> ScoreOrRehearsalT:
+def export_sarif_if_asked(result: ScoreOrRehearsalT, sarif: str | None, findings: bool) -> ScoreOrRehearsalT:
     """Write the findings to the file `sarif`, then drop them unless `findings` is true."""
     if sarif:
         from heldout.rehearsal.inspect_output import write_sarif

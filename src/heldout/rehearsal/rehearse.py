@@ -107,20 +107,14 @@ def score_arms_on_development_set(
         require_arm_in_plan(terms, arm)
         output = coerce_path_to_arm_output(output)
         reading = ArmOutputReadingContext(built.manifest, built.kind, census, terms, arm, files_of)
-        observed[arm] = build_observation_from_files(
-            read_arm_output_files(output, reading), output, reading
-        )
+        observed[arm] = build_observation_from_files(read_arm_output_files(output, reading), output, reading)
     left = [name for name, arm in terms.arms.items() if arm.command and name not in arms]
     if clones is not None and (left or not arms):
         from heldout.running import open_runs
 
-        ran = open_runs.run_arms_on_development_set(
-            ledger, plan, terms, built.kind, built.manifest, clones, jobs, left
-        )
+        ran = open_runs.run_arms_on_development_set(ledger, plan, terms, built.kind, built.manifest, clones, jobs, left)
         for arm, done in ran.items():
-            observed[arm] = findings = open_runs.merge_attempts_into_findings(
-                done, terms.arms[arm], built.manifest
-            )
+            observed[arm] = findings = open_runs.merge_attempts_into_findings(done, terms.arms[arm], built.manifest)
             require_arm_did_real_analysis(findings, arm, terms)
     return score_and_compare_arms(
         terms,
@@ -176,10 +170,7 @@ def budget(
     done = open_runs.run_arms_on_development_set(
         configured, plan, terms, built.kind, built.manifest, clones, jobs, arms
     )
-    budgets = {
-        arm: open_runs.compute_arm_time_budget([*ran.values()], percentile)
-        for arm, ran in done.items()
-    }
+    budgets = {arm: open_runs.compute_arm_time_budget([*ran.values()], percentile) for arm, ran in done.items()}
     return open_runs.Budgets(percentile, budgets)
 
 
@@ -194,17 +185,10 @@ def load_rehearsal_inputs(
     """Read the development cases and the plan. `terms`, if given, replace the plan file."""
     kind = find_population_kind(source)
     terms = terms or read_plan_terms(plan, rehearsal=True, default_scope=kind.only_scope)
-    if terms.scopes and terms.population_kind_rules is not load_population_kind_plugin(
-        kind, "rules"
-    ):
-        message = (
-            f"{name_config_file_for_errors(plan)}: "
-            f"its scopes do not fit the format {source.format}."
-        )
+    if terms.scopes and terms.population_kind_rules is not load_population_kind_plugin(kind, "rules"):
+        message = f"{name_config_file_for_errors(plan)}: its scopes do not fit the format {source.format}."
         raise BadInput("bad_plan", message, 'Only --format records goes with scopes = ["all"].')
     view = ledger.read_view_if_ledger_exists()
     built = load_kind_file_handler(kind).read_development_set(source, view, reversal=reversal)
     census = load_population_kind_scorer(built.kind).count_cases_for_census(built.labels)
-    return RehearsalInputs(
-        ledger, plan, terms, built, census, view.checkpoint.ledger if view else None
-    )
+    return RehearsalInputs(ledger, plan, terms, built, census, view.checkpoint.ledger if view else None)

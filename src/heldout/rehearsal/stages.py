@@ -79,15 +79,11 @@ def rehearse_stage(
         gate_units=(planned.stages or {})[name].gate_units,
     )
     with coerce_path_to_cases(source, format) as source:
-        data = load_rehearsal_inputs(
-            ledger, plan, source, alone, reversal=(planned.stages or {})[name].reversal
-        )
+        data = load_rehearsal_inputs(ledger, plan, source, alone, reversal=(planned.stages or {})[name].reversal)
     measured = score_arms_on_development_set(data, arms or {}, clones, jobs, decide=True)
     done = build_rehearsal_result(data, measured, cases=cases, findings=findings)
     reached = tuple(
-        _build_stage_measurement(
-            scope, metric, tally.trials[metric], (figures.units or {})[metric].unit
-        )
+        _build_stage_measurement(scope, metric, tally.trials[metric], (figures.units or {})[metric].unit)
         for scope, figures in done.arms[arm].scopes.items()
         for tally in [measured.arms[arm].tallies[scope]]
         for metric in figures.metrics
@@ -98,9 +94,7 @@ def rehearse_stage(
     event, influence = StageRehearsed(arm, name, basis, cases_digest, reached), None
     # Otherwise the very cases that a stage was passed on could be frozen, and authorize.
     if not reader.state.get(REHEARSED_CASE_DIGESTS_TABLE, cases_digest):
-        proposal = intake.propose_cases_influenced_arm(
-            ledger, source, manifest, f"the stage {arm}/{name}"
-        )
+        proposal = intake.propose_cases_influenced_arm(ledger, source, manifest, f"the stage {arm}/{name}")
         influence = proposal.proposal if proposal else None
     commit = ledger.commit_ledger_events(lambda _: [event])
     assert commit

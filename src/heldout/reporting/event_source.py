@@ -27,9 +27,7 @@ class ReportLedgerSnapshot(NamedTuple):
             yield f"This comes from a bundle, which may be old. {ends} ended the result."
         if self.is_away:
             yield f"This comes from a mirror or a former home of the ledger. {ends} changed it."
-        yield from (
-            claim.describe_mirror_promotion() for claim in list_mirror_promotions(self.view.state)
-        )
+        yield from (claim.describe_mirror_promotion() for claim in list_mirror_promotions(self.view.state))
         yield from self.unit_faults
         for name in self.waiting:
             yield f"The proposal {name} waits for review, and may end this result."

@@ -3,7 +3,7 @@
 from heldout.analysis.ladder import FindingRungReasonCode
 from heldout.custody.plans.arms import Arm
 from heldout.custody.plans.terms import Rung
-from heldout.scoring.finding_details import VulnFixPairFailureReason
+from heldout.scoring.finding_details import WrongPairAnswerReason
 
 RUNG_DESCRIPTION_TABLE: dict[Rung, str] = {
     "suspicion": "a claim, and no more",
@@ -25,7 +25,7 @@ RUNG_REASON_TEXT_TABLE: dict[FindingRungReasonCode, str] = {
     "engine_entails": "The engine establishes it",
     "proof": "A promoted execution proof",
 }
-UNRESOLVED_PAIR_TEXT_TABLE: dict[VulnFixPairFailureReason, str] = {
+UNRESOLVED_PAIR_TEXT_TABLE: dict[WrongPairAnswerReason, str] = {
     "failed": "it gave no answer on one side",
     "flags_both": "it flagged the fix too",
     "reversed": "it flagged only the fix",

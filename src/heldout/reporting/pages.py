@@ -32,9 +32,7 @@ REPORT_GENERATOR_META_TAG = b'<meta name="generator" content="heldout report">'
 """The tag that marks a file as a heldout report, which a new report may overwrite."""
 
 
-def render_plan_report(
-    source: ReportLedgerSnapshot, score: Score, entries: Sequence[Entry[Event]]
-) -> bytes:
+def render_plan_report(source: ReportLedgerSnapshot, score: Score, entries: Sequence[Entry[Event]]) -> bytes:
     state = source.view.state
     return _render_report_html_template(
         "plan.html",
@@ -70,9 +68,7 @@ def render_ledger_report(
     )
 
 
-def _render_report_html_template(
-    template: str, source: ReportLedgerSnapshot, **values: object
-) -> bytes:
+def _render_report_html_template(template: str, source: ReportLedgerSnapshot, **values: object) -> bytes:
     environment = Environment(
         loader=PackageLoader("heldout.reporting"),
         autoescape=True,

@@ -30,9 +30,7 @@ def fit_plot_axis_to_rates(parts: Iterable[MetricsAndGateResults]) -> PlotAxisRa
 
 
 def fit_plot_axis_to_slice_rates(scopes: Iterable[MetricsAndGateResults]) -> PlotAxisRange:
-    return fit_plot_axis_to_rates(
-        part for scope in scopes for part in (scope.slices or {}).values()
-    )
+    return fit_plot_axis_to_rates(part for scope in scopes for part in (scope.slices or {}).values())
 
 
 def fit_plot_axis_to_arm_advantage(comparison: CandidateVsBaselineResult) -> PlotAxisRange:
@@ -66,9 +64,7 @@ def format_percent(share: float, rounding: str = ROUND_HALF_EVEN, sign: str = ""
 
 def format_percent_interval(low: float, high: float, sign: str = "") -> str:
     """Format an interval rounded outwards, so that it never seems to clear a failed gate."""
-    return (
-        f"{format_percent(low, ROUND_FLOOR, sign)} to {format_percent(high, ROUND_CEILING, sign)}"
-    )
+    return f"{format_percent(low, ROUND_FLOOR, sign)} to {format_percent(high, ROUND_CEILING, sign)}"
 
 
 def format_exact_percent(share: float | str) -> str:

@@ -48,18 +48,12 @@ def report(
     def check_units(view: View, scored: Score) -> None:
         terms = view.state.get_existing(PLANS, scored.plan).terms
         for arm in terms.list_candidate_arms():
-            faults = recheck_go_verdict_still_holds(
-                view, scored, arm, terms.scopes, get_recorded_plan_verdicts
-            ).faults
+            faults = recheck_go_verdict_still_holds(view, scored, arm, terms.scopes, get_recorded_plan_verdicts).faults
             unit_faults.extend(f"{arm}: {fault.message}" for fault in faults)
 
     if subject is not None and _is_bundle_path(subject):
-        score, chain = verify_and_score_bundle(
-            subject, pin, cases=True, visit=collect_entries, inspect=check_units
-        )
-        source = ReportLedgerSnapshot(
-            chain.get_ledger_snapshot(), chain.note, bundle=Path(subject).name
-        )
+        score, chain = verify_and_score_bundle(subject, pin, cases=True, visit=collect_entries, inspect=check_units)
+        source = ReportLedgerSnapshot(chain.get_ledger_snapshot(), chain.note, bundle=Path(subject).name)
     else:
         chain = ledger.ledger_log.replay_and_verify_whole_log(pin, collect_entries)
         view = chain.get_ledger_snapshot()

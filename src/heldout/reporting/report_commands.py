@@ -28,12 +28,8 @@ def write_html_report_command(
     result = report(ledger, subject, output, trust=trust)
     lines = [f"Wrote {result.report}, on {result.plan or 'the ledger'} as of event {result.size}."]
     if result.plan:
-        lines += text.format_next_command_hint(
-            f"heldout export {result.plan} bundle.zip", "on the ledger, as proof"
-        )
+        lines += text.format_next_command_hint(f"heldout export {result.plan} bundle.zip", "on the ledger, as proof")
     else:
-        lines += text.format_warning_lines(
-            ["It names held-out repositories: keep it from developers."]
-        )
+        lines += text.format_warning_lines(["It names held-out repositories: keep it from developers."])
         lines += text.format_next_command_hint("heldout status")
     return CommandOutput(result, lines)

@@ -24,9 +24,7 @@ class EventTimelineRow(NamedTuple):
     what: str
 
 
-def build_population_timeline(
-    state: State, population: str, entries: Sequence[Entry[Event]]
-) -> list[EventTimelineRow]:
+def build_population_timeline(state: State, population: str, entries: Sequence[Entry[Event]]) -> list[EventTimelineRow]:
     """List a population's events, merging the lease renewals of each run into one row."""
     groups, renewals = list[list[Entry[Event]]](), dict[str, list[Entry[Event]]]()
     for entry in _select_population_events(state, population, entries):
@@ -47,17 +45,11 @@ def _make_event_timeline_row(group: list[Entry[Event]]) -> EventTimelineRow:
     if isinstance(event, RunRenewed) and len(group) > 1:
         times = format_count(len(group), "time")
         what = f"renew the lease on {event.arm} for {event.plan}, {times}"
-    return EventTimelineRow(
-        first.position, group[-1].position, first.time, first.actor, event.topic(), what
-    )
+    return EventTimelineRow(first.position, group[-1].position, first.time, first.actor, event.topic(), what)
 
 
-def _select_population_events(
-    state: State, population: str, entries: Sequence[Entry[Event]]
-) -> list[Entry[Event]]:
-    plans = [
-        plan.terms for plan in state.get_all(PLANS).values() if plan.terms.population == population
-    ]
+def _select_population_events(state: State, population: str, entries: Sequence[Entry[Event]]) -> list[Entry[Event]]:
+    plans = [plan.terms for plan in state.get_all(PLANS).values() if plan.terms.population == population]
     curation = state.get_existing(POPULATIONS, population).curation
     streams = {"ledger", f"population/{population}"}
     streams |= {f"{kind}/{plan.name}" for kind in _PLAN_EVENT_STREAM_PREFIXES for plan in plans}
@@ -67,9 +59,7 @@ def _select_population_events(
         streams.add("evidence")
     arms = [(plan, arm) for plan in plans for arm in plan.arms]
     staged = {
-        (arm, basis.files)
-        for plan, arm in arms
-        for basis in collect_stage_files_and_settings(plan, arm).values()
+        (arm, basis.files) for plan, arm in arms for basis in collect_stage_files_and_settings(plan, arm).values()
     }
 
     def is_relevant(event: Event) -> bool:
@@ -82,10 +72,6 @@ def _select_population_events(
     for entry in reversed(entries):
         if entry.position in positions:
             positions.update(get_event_provenance(state, entry.position).by)
-    proposals = {
-        f"proposal/{p.id}" for p in state.get_all(PROPOSALS_TABLE).values() if is_relevant(p.action)
-    }
-    proposals |= {
-        e.stream for e in entries if e.position in positions and e.stream.startswith("proposal/")
-    }
+    proposals = {f"proposal/{p.id}" for p in state.get_all(PROPOSALS_TABLE).values() if is_relevant(p.action)}
+    proposals |= {e.stream for e in entries if e.position in positions and e.stream.startswith("proposal/")}
     return [entry for entry in entries if entry.position in positions or entry.stream in proposals]

@@ -27,13 +27,7 @@ class ReportVerdictWording(NamedTuple):
         is_held = self.decided and self.decided.decision != "PROMOTE" and self.decided.arm == arm
         figures = score.arms[arm]
         is_worse = any(find_failed_baseline_comparisons(score.comparison, arm, figures.scopes))
-        if (
-            score.bars
-            or figures.shaped
-            or is_held
-            or is_worse
-            or (figures.claim and not figures.claim.arms)
-        ):
+        if score.bars or figures.shaped or is_held or is_worse or (figures.claim and not figures.claim.arms):
             return "permits nothing"
         return "may not stand" if self.doubts else None
 
@@ -45,19 +39,13 @@ def build_report_verdict_wording(
         source.view.state.get(RELEASE_DECISIONS_TABLE, score.plan),
         list(source.list_report_validity_warnings()),
     )
-    unsure += [
-        f"{name} is barred from this population." for name, a in score.arms.items() if a.shaped
-    ]
+    unsure += [f"{name} is barred from this population." for name, a in score.arms.items() if a.shaped]
     if not decided:
         needs_evidence = bool(get_evidence_policy(source.view.state))
-        return ReportVerdictWording(
-            *_describe_gate_results(score, bool(unsure), needs_evidence), None, unsure
-        )
+        return ReportVerdictWording(*_describe_gate_results(score, bool(unsure), needs_evidence), None, unsure)
     if decided.decision == "PROMOTE":
         unsure += _list_post_decision_warnings(source, score.plan, decided.position, entries)
-    return ReportVerdictWording(
-        *_describe_ship_decision(score, decided, bool(unsure)), decided, unsure
-    )
+    return ReportVerdictWording(*_describe_ship_decision(score, decided, bool(unsure)), decided, unsure)
 
 
 def _list_post_decision_warnings(
@@ -65,9 +53,7 @@ def _list_post_decision_warnings(
 ) -> Iterator[str]:
     for doubt in find_compromised_signatures(source.view.state, [position])[:1]:
         yield f"The decision is in doubt, since {doubt.describe_compromised_signature()}."
-    if later := [
-        e.position for e in entries[position:] if e.stream in ("evidence", f"evidence/{plan}")
-    ]:
+    if later := [e.position for e in entries[position:] if e.stream in ("evidence", f"evidence/{plan}")]:
         yield f"The evidence or its policy changed after the decision, at event {later[0]}."
 
 
@@ -97,9 +83,7 @@ def _describe_ship_decision(
     return "good", f"PROMOTE: the decision was to ship {candidate}", meaning
 
 
-def _describe_gate_results(
-    score: Score, is_unsure: bool, needs_evidence: bool
-) -> tuple[VerdictDisplayTone, str, str]:
+def _describe_gate_results(score: Score, is_unsure: bool, needs_evidence: bool) -> tuple[VerdictDisplayTone, str, str]:
     arms = [arm for arm in score.arms.values() if not arm.claim or arm.claim.arms]
     decisions = [scope.decision for arm in arms for scope in arm.scopes.values() if scope.decision]
     passed = decisions.count("GO")

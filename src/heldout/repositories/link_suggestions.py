@@ -53,9 +53,7 @@ def _find_clones_and_github_json_files(path: Path) -> Iterator[Path]:
             subfolders.sort()
             found += [here / file for file in sorted(files) if file.endswith(".json")]
     if not found:
-        raise BadInput(
-            "nothing_read", f"{path} holds no clone and no .json file.", "Give a folder that does."
-        )
+        raise BadInput("nothing_read", f"{path} holds no clone and no .json file.", "Give a folder that does.")
     yield from found
 
 
@@ -63,11 +61,7 @@ def _read_clone_remotes_and_root_commits(folder: Path) -> Iterator[tuple[str, ob
     remotes, _ = git.run_git(folder, "config", "--local", "-z", "--get-regexp", r"^remote\..*url$")
     urls = [os.fsdecode(entry.partition(b"\n")[2]) for entry in remotes.split(b"\0")[:-1]]
     # A remote that is a local path names nothing. With no other, a clone is DIR/owner/name.
-    names = [
-        canonicalize_repository_name(url)
-        for url in urls
-        if ":" in url and not url.startswith("file:")
-    ]
+    names = [canonicalize_repository_name(url) for url in urls if ":" in url and not url.startswith("file:")]
     names = names or [canonicalize_repository_name("/".join(folder.resolve().parts[-2:]))]
     roots = git.run_git(folder, "rev-list", "--max-parents=0", "--all")[0].decode().split()
     for name in names:

@@ -24,19 +24,13 @@ if TYPE_CHECKING:
 
 def propose_development_influences(
     ledger: Connection,
-    table: Annotated[
-        str, typer.Argument(metavar="TABLE", help="Columns: repository, disposition, reason.")
-    ],
+    table: Annotated[str, typer.Argument(metavar="TABLE", help="Columns: repository, disposition, reason.")],
     form: Annotated[
         Literal["csv", "records"],
-        typer.Option(
-            "--format", case_sensitive=False, help="With records, TABLE is a training set."
-        ),
+        typer.Option("--format", case_sensitive=False, help="With records, TABLE is a training set."),
     ] = "csv",
     reason: ReasonTextOption = None,
-    since: Annotated[
-        str | None, typer.Option(metavar="DATE", help="From when the training set was used.")
-    ] = None,
+    since: Annotated[str | None, typer.Option(metavar="DATE", help="From when the training set was used.")] = None,
     shaped: Annotated[
         str | None,
         typer.Option(metavar="FILE", help="The file built from the set, or its SHA-256."),
@@ -60,22 +54,16 @@ def propose_development_influences(
             idempotency_key=once,
         )
     elif reason or since or shaped:
-        raise BadInput(
-            "usage", "--reason, --since and --shaped are for records.", "Give them as columns."
-        )
+        raise BadInput("usage", "--reason, --since and --shaped are for records.", "Give them as columns.")
     else:
-        proposed = repository_operations.influence(
-            ledger, table, distinct_from=others, idempotency_key=once
-        )
+        proposed = repository_operations.influence(ledger, table, distinct_from=others, idempotency_key=once)
     return CommandOutput(proposed, format_new_proposal(proposed))
 
 
 def show_repository_census(
     ledger: Connection,
     form: Annotated[Literal["text", "csv", "json"], typer.Option("--format")] = "text",
-    export: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Write digests for `guard --census`.")
-    ] = None,
+    export: Annotated[str | None, typer.Option(metavar="FILE", help="Write digests for `guard --census`.")] = None,
     at: AtLedgerPositionOption = None,
 ) -> CommandOutput:
     """Show every repository's state, and the events behind it."""
@@ -100,15 +88,11 @@ def show_repository_census(
                     name, state = ("", "") if index else (row.repository, row.state)
                     rows.append((name, state, event.position, event.type, event.detail))
             if result.repositories or not result.unnamed:
-                yield from text.format_table(
-                    ("repository", "state", "event>", "type", "detail"), rows
-                )
+                yield from text.format_table(("repository", "state", "event>", "type", "detail"), rows)
             yield from _format_hidden_repository_counts(result)
             yield from text.format_next_command_hint("heldout guard DIR")
 
-    return CommandOutput(
-        result, lines(), notes=_format_hidden_repository_counts(result) if form == "csv" else ()
-    )
+    return CommandOutput(result, lines(), notes=_format_hidden_repository_counts(result) if form == "csv" else ())
 
 
 def _format_hidden_repository_counts(result: "RepositoryCensus") -> Iterator[str]:
@@ -121,9 +105,7 @@ def propose_repository_aliases(
     ledger: Connection,
     names: Annotated[
         list[str],
-        typer.Argument(
-            metavar="NAME NAME... | TABLE", help="Names, or a table: repository, same_as, reason."
-        ),
+        typer.Argument(metavar="NAME NAME... | TABLE", help="Names, or a table: repository, same_as, reason."),
     ],
     reason: ReasonTextOption = None,
     once: IdempotencyKeyOption = None,
@@ -142,9 +124,7 @@ def propose_repository_aliases(
 
 def show_repository_alias_suggestions(
     ledger: Connection,
-    paths: Annotated[
-        list[str], typer.Argument(metavar="PATH...", help="Clones, JSON replies, or their folders.")
-    ],
+    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Clones, JSON replies, or their folders.")],
 ) -> CommandOutput:
     """Suggest names that may be one repository, from clones and GitHub API replies, as CSV."""
     from heldout.repositories import repository_operations
@@ -152,8 +132,6 @@ def show_repository_alias_suggestions(
     result = repository_operations.suggest_links(ledger, paths)
     notes = [
         f"Found {format_count(len(result.links), 'link')} that the ledger lacks.",
-        *text.format_next_command_hint(
-            "heldout repository link FILE", "with this table saved, and each row checked"
-        ),
+        *text.format_next_command_hint("heldout repository link FILE", "with this table saved, and each row checked"),
     ]
     return CommandOutput(result, text.split_csv_rows(result.as_csv()), notes=notes)

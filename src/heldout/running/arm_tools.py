@@ -34,17 +34,9 @@ def find_arm_program_dependencies(command: ArmLaunchSettings, home: Path) -> Arm
     program = _find_executable_path(command.arguments[0], home)
     declared = [_find_executable_path(name, home) for name in command.tools]
     needed = list(
-        dict.fromkeys(
-            need
-            for tool in (program, *declared)
-            for need in _find_program_dependency_paths(tool, 0)
-        )
+        dict.fromkeys(need for tool in (program, *declared) for need in _find_program_dependency_paths(tool, 0))
     )
-    folders = [
-        path if path.is_dir() else path.parent
-        for path in needed
-        if _belongs_on_sandbox_path_var(path)
-    ]
+    folders = [path if path.is_dir() else path.parent for path in needed if _belongs_on_sandbox_path_var(path)]
     search_path = os.pathsep.join(dict.fromkeys([*map(str, folders), *_SYSTEM_BIN_DIRS]))
     return ArmProgramDependencies(program, needed, search_path)
 
@@ -55,9 +47,7 @@ def _find_executable_path(name: str, home: Path) -> Path:
     path = Path(os.path.normpath(Path(on_path).absolute() if on_path else home / name))
     if not path.exists():
         where = "" if "/" in name else " on the path, or"
-        raise BadInput(
-            "missing_tool", f"{name} is not{where} at {path}.", "Install it, or check --files."
-        )
+        raise BadInput("missing_tool", f"{name} is not{where} at {path}.", "Install it, or check --files.")
     return path
 
 
@@ -74,9 +64,7 @@ def _find_program_dependency_paths(path: Path, depth: int) -> Iterator[Path]:
     if path.is_dir() or path.parent.name == "bin":
         yield from _list_interpreter_install_dirs(prefix, depth)
     if path.is_symlink():
-        yield from _find_program_dependency_paths(
-            Path(os.path.normpath(path.parent / path.readlink())), depth + 1
-        )
+        yield from _find_program_dependency_paths(Path(os.path.normpath(path.parent / path.readlink())), depth + 1)
     elif path.is_file():
         for interpreter in _find_shebang_programs(path):
             yield from _find_program_dependency_paths(interpreter, depth + 1)

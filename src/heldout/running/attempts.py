@@ -101,9 +101,7 @@ class ArmAttemptResult(NamedTuple):
         """Convert the attempt to a result to seal. `bases` are the ids of the base inputs."""
         assert arm.command
         timing = round(self.seconds * 1000), self._is_over_time_budget(arm.command)
-        unread, strays = (
-            sort_and_maybe_hash_paths(p, path_key) for p in (self.unread, self.strays)
-        )
+        unread, strays = (sort_and_maybe_hash_paths(p, path_key) for p in (self.unread, self.strays))
         ran = BlindRunInputOutcome(salt, self.reason, *timing, unread, self.paths, strays)
         findings = sort_findings_and_hash_paths(self.findings, path_key)
         evidence = self.evidence and redact_evidence_for_sealing(
@@ -167,9 +165,7 @@ def make_input_tree_writer(clones: Path, source: ArmInputDescriptor) -> InputTre
     return lay_out
 
 
-def run_arm_on_input(
-    setting: ArmRunConfig, lay_out: InputTreeWriterFunction, stop: Event
-) -> ArmAttemptResult:
+def run_arm_on_input(setting: ArmRunConfig, lay_out: InputTreeWriterFunction, stop: Event) -> ArmAttemptResult:
     """Run an arm on one input. Return a failure without raising, as an error could leak data."""
     command = setting.arm.command
     assert command
@@ -177,15 +173,11 @@ def run_arm_on_input(
         try:
             sizes = lay_out(folder)
         except HeldoutError as error:
-            return ArmAttemptResult(
-                "unusable_tree" if isinstance(error, Insufficient) else "unreadable_clone"
-            )
+            return ArmAttemptResult("unusable_tree" if isinstance(error, Insufficient) else "unreadable_clone")
         try:
             require_arm_files_unchanged(setting.arm, setting.home)
             launch = _make_sandbox(setting).build_sandbox_launch_spec(folder)
-            watched = run_process_with_limits(
-                launch, folder, command.seconds, command.memory_mb << 20, stop
-            )
+            watched = run_process_with_limits(launch, folder, command.seconds, command.memory_mb << 20, stop)
         except (HeldoutError, OSError) as error:
             is_changed = isinstance(error, Refused) and error.reason == "changed_files"
             return ArmAttemptResult("changed_files" if is_changed else "cannot_start")
@@ -194,10 +186,7 @@ def run_arm_on_input(
             folder / ("stdout" if is_printed else f"output/{ARM_SARIF_FILE_NAME}"),
             MAX_DATA_FILE_BYTES + 1,
         )
-        logs = {
-            name: _read_regular_file(folder / name, _MAX_ARM_LOG_BYTES)
-            for name in ("stdout", "stderr")
-        }
+        logs = {name: _read_regular_file(folder / name, _MAX_ARM_LOG_BYTES) for name in ("stdout", "stderr")}
     return _parse_arm_output(setting, watched, report, launch.input, sizes.keys())._replace(
         size=sum(sizes.values()),
         seconds=watched.seconds,
@@ -217,14 +206,10 @@ def _parse_arm_output(
     try:
         text = decode_file_bytes_to_text(report, name)
         if not arm.contracts:
-            return _convert_sarif_scan_to_attempt(
-                arm, read_sarif(text, name, root, setting.conventions), files
-            )
+            return _convert_sarif_scan_to_attempt(arm, read_sarif(text, name, root, setting.conventions), files)
         evidence = parse_and_check_evidence_file(text, name, arm).get_evidence_or_raise_fault()
         require_root_relative_paths(evidence, files, str(name))
-        findings = DeclaredContractsAndModels.from_arm_declarations(arm).list_findings_in_evidence(
-            evidence
-        )
+        findings = DeclaredContractsAndModels.from_arm_declarations(arm).list_findings_in_evidence(evidence)
         return ArmAttemptResult("reported", findings, paths="checked", evidence=evidence)
     except HeldoutError as error:
         if error.reason == "wrong_paths":
@@ -236,23 +221,16 @@ def _parse_arm_output(
         return ArmAttemptResult("bad_report", fault=error.message)
 
 
-def _convert_sarif_scan_to_attempt(
-    arm: Arm, scan: ParsedSarifReport, files: Set[str]
-) -> ArmAttemptResult:
+def _convert_sarif_scan_to_attempt(arm: Arm, scan: ParsedSarifReport, files: Set[str]) -> ArmAttemptResult:
     if renamed := scan.describe_tool_prefixed_rule_ids(arm.engine):
         return ArmAttemptResult("bad_report", fault=renamed, is_plan_at_fault=True)
     if stated := scan.find_unplanned_tool_version(planned := arm.get_reported_tool_version()):
-        fault = (
-            f"Its report states the version {quote_value(stated)}, "
-            f"and the plan {quote_value(planned)}."
-        )
+        fault = f"Its report states the version {quote_value(stated)}, and the plan {quote_value(planned)}."
         return ArmAttemptResult("wrong_version", fault=fault, is_plan_at_fault=True)
     if scan.failure:
         return ArmAttemptResult("execution_failed", fault=f"In its report, {scan.failure.cause}.")
     if scan.outside:
-        return ArmAttemptResult(
-            "path_outside_input", fault=f"The path of {scan.outside} is outside it."
-        )
+        return ArmAttemptResult("path_outside_input", fault=f"The path of {scan.outside} is outside it.")
     findings, unread, paths, strays = correct_scan_paths(scan, files)
     return ArmAttemptResult("reported", findings, unread=unread, paths=paths, strays=strays)
 

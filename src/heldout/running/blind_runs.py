@@ -144,9 +144,7 @@ def run(
         select_runnable_arms(terms, arms),
         unseal_population_manifest(reader, population),
     )
-    chosen = [
-        arm for arm in chosen if arms or not _is_arm_output_sealed_by_hand(reader.state, terms, arm)
-    ]
+    chosen = [arm for arm in chosen if arms or not _is_arm_output_sealed_by_hand(reader.state, terms, arm)]
     if not any(explain_unusable_arm_output(reader.state, live, arm) for arm in chosen):
         require_unadmitted_plan(reader.state, plan)
     due = [arm for arm in chosen if _arm_needs_running(reader.state, live, arm)]
@@ -160,18 +158,14 @@ def run(
         if due:
             require_stages_passed(reader.state, terms)
         for arm in due:
-            reading = ArmOutputReadingContext(
-                manifest, population.kind, population.census, terms, arm
-            )
+            reading = ArmOutputReadingContext(manifest, population.kind, population.census, terms, arm)
             require_findings_can_match_cases(DetectorFindingsByInput({}), reading)
             workers.prepare(settings[arm])
             _require_base_inputs_for_proofs(terms, arm, manifest)
         require_input_commits_in_clones(manifest.inputs if due else (), Path(clones))
         for arm in settings if due and not population.seen else due:
             if arm in due or _can_arm_start(workers, settings[arm]):
-                _vet_arm_on_flaw_samples(
-                    workers, settings[arm], terms, arm, population, despite_samples
-                )
+                _vet_arm_on_flaw_samples(workers, settings[arm], terms, arm, population, despite_samples)
         for arm in due:
             ledger.commit_ledger_events(partial(_list_discard_events_for_rerun, plan, arm))
             with hold_arm_run_lease(ledger, terms, arm, take_over=take_over) as holder:
@@ -184,17 +178,12 @@ def run(
                 )
                 ran[arm] = _run_arm_jobs_and_save_results(left, workers, holder, f"Running {arm}")
     view = ledger.view()
-    runs = {
-        arm: _build_arm_run_summary(view.state, terms, arm, len(manifest.inputs), ran[arm])
-        for arm in chosen
-    }
+    runs = {arm: _build_arm_run_summary(view.state, terms, arm, len(manifest.inputs), ran[arm]) for arm in chosen}
     completed = all(result.outcome == "completed" for result in runs.values())
     return RunResult(plan, completed, runs, list_suggested_next_commands(view, terms.population))
 
 
-def hand_out(
-    ledger: Connection, population: str, folder: PathName, *, clones: PathName | None = None
-) -> HandedOut:
+def hand_out(ledger: Connection, population: str, folder: PathName, *, clones: PathName | None = None) -> HandedOut:
     """Write every input to a new folder, for detectors that run elsewhere. This locks the plan."""
     reader, target = ledger.begin_ledger_transaction(ledger.view()), Path(folder).absolute()
     row = get_or_refuse(reader.state, POPULATIONS, population)
@@ -208,23 +197,15 @@ def hand_out(
                 "Run `heldout plan PLAN.toml`, and have it approved.",
             )
         is_needed = not transaction.state.get(SEALED_INPUT_PATHS_TABLE, population)
-        sealed = (
-            seal_population_file_paths(transaction, population, listed)
-            if listed and is_needed
-            else None
-        )
-        return [
-            InputsHandedOut(plan, require_unadmitted_plan(transaction.state, plan).digest, sealed)
-        ]
+        sealed = seal_population_file_paths(transaction, population, listed) if listed and is_needed else None
+        return [InputsHandedOut(plan, require_unadmitted_plan(transaction.state, plan).digest, sealed)]
 
     listed: PopulationFilePaths | None = None
     if not row.opened:
         reader.require_rules_allow_event(*decide(reader))
     manifest = unseal_population_manifest(reader, row)
     require_absent_or_empty_folder(target)
-    if files := load_kind_file_handler(row.kind).pack_input_files_for_arm(
-        reader.ledger, row, manifest
-    ):
+    if files := load_kind_file_handler(row.kind).pack_input_files_for_arm(reader.ledger, row, manifest):
         write = partial(write_input_files_with_checksums, files)
     elif clones is None:
         raise BadInput("usage", "This needs --clones DIR.", "Have each at DIR/owner/name.")
@@ -265,9 +246,7 @@ def make_arm_run_config(
     if home := find_user_home_folder():
         private += home / ".ssh", home / ".aws"
     folders = Path(files).resolve(), Path(clones).resolve() if clones else None
-    return ArmRunConfig(
-        terms.arms[arm], *folders, tuple(private), get_sarif_settings(terms, arm, kind)
-    )
+    return ArmRunConfig(terms.arms[arm], *folders, tuple(private), get_sarif_settings(terms, arm, kind))
 
 
 def _require_base_inputs_for_proofs(terms: Terms, arm: str, manifest: Manifest) -> None:
@@ -311,9 +290,7 @@ def _vet_arm_on_flaw_samples(
 
 
 def _list_discard_events_for_rerun(plan: str, arm: str, transaction: Transaction) -> list[Event]:
-    return build_output_discard_events(
-        transaction.state, require_live_plan(transaction.state, plan), arm
-    )
+    return build_output_discard_events(transaction.state, require_live_plan(transaction.state, plan), arm)
 
 
 def _is_arm_output_sealed_by_hand(state: State, terms: Terms, arm: str) -> bool:
@@ -326,9 +303,7 @@ def _arm_needs_running(state: State, plan: Plan, arm: str) -> bool:
     run = state.get(BLIND_RUNS_TABLE, run_id)
     if not run or run.until or explain_unusable_arm_output(state, plan, arm):
         return True
-    return has_inputs_left_to_run(state, plan.terms, run) and not find_arm_observation(
-        state, run_id
-    )
+    return has_inputs_left_to_run(state, plan.terms, run) and not find_arm_observation(state, run_id)
 
 
 def _list_pending_arm_jobs(
@@ -336,9 +311,7 @@ def _list_pending_arm_jobs(
 ) -> list[ArmJobSpec]:
     """List the inputs left to run: those that failed once, then new ones, then repeat failures."""
     run_id, key, jobs = f"{terms.name}/{arm}", bytes.fromhex(manifest.id_key), []
-    readers = SealedPart("result", run_id, terms.population).find_reader_public_keys(
-        reader.state, reader.time
-    )
+    readers = SealedPart("result", run_id, terms.population).find_reader_public_keys(reader.state, reader.time)
     bases = find_inputs_at_base_commits(manifest) if setting.arm.proofs else {}
     for source in manifest.inputs:
         token = make_opaque_id(key, "token", run_id, source.id).removeprefix("token-")
@@ -348,9 +321,7 @@ def _list_pending_arm_jobs(
             unnamed = replace(source, names=(), licence=None)
             hiding_key = derive_path_hiding_hmac_key(key) if source.opaque else None
             base_ids = bases.get(source.id, ())
-            job = ArmJobSpec(
-                setting, run_id, unnamed, token, hiding_key, readers, base_ids, bool(earlier)
-            )
+            job = ArmJobSpec(setting, run_id, unnamed, token, hiding_key, readers, base_ids, bool(earlier))
             priority = 1 if not earlier else 2 if earlier.repeated else 0
             jobs.append((priority, token, job))
     return [job for *_, job in sorted(jobs, key=lambda row: row[:2])]
@@ -370,11 +341,7 @@ def _run_arm_jobs_and_save_results(
             # One more than can run, so that no worker waits for a commit.
             room = workers.width() + 1 - len(running) if faults < _MAX_JOB_FAILURES_IN_A_ROW else 0
             for _ in range(min(room, len(waiting))):
-                running.add(
-                    workers.executor.submit(
-                        run_arm_job_and_seal_result, waiting.popleft(), workers.stop
-                    )
-                )
+                running.add(workers.executor.submit(run_arm_job_and_seal_result, waiting.popleft(), workers.stop))
             timeout = holder.renewed + LEASE_RENEW_SECONDS - time.monotonic()
             ready, running = wait(running, max(timeout, 0), FIRST_COMPLETED)
             results = [_get_arm_job_result_or_none(future) for future in ready]
@@ -406,13 +373,9 @@ def _get_arm_job_result_or_none(future: _ArmJobFuture) -> SealedArmJobResult | N
     return None if future.cancelled() or future.exception() else future.result()
 
 
-def _build_arm_run_summary(
-    state: State, terms: Terms, arm: str, inputs: int, has_unread: list[bool]
-) -> ArmRunSummary:
+def _build_arm_run_summary(state: State, terms: Terms, arm: str, inputs: int, has_unread: list[bool]) -> ArmRunSummary:
     run = state.get_existing(BLIND_RUNS_TABLE, f"{terms.name}/{arm}")
-    reasons = +Counter[ArmRunEndReason](
-        run.counts | {"inputs_left": inputs - sum(run.counts.values())}
-    )
+    reasons = +Counter[ArmRunEndReason](run.counts | {"inputs_left": inputs - sum(run.counts.values())})
     outcomes = Counter(map(classify_run_end_reason, reasons.elements()))
     reason = compute_blind_run_end_reason(state, terms, run)
     return ArmRunSummary(

@@ -43,9 +43,7 @@ def unseal_arm_result_for_input(
     ), written
 
 
-def _seal_arm_run_as_observation(
-    transaction: Transaction, terms: Terms, arm: str
-) -> ObservationSealed:
+def _seal_arm_run_as_observation(transaction: Transaction, terms: Terms, arm: str) -> ObservationSealed:
     run_id = f"{terms.name}/{arm}"
     results, outputs = (
         list_blind_run_results(transaction.state, run_id),
@@ -57,9 +55,7 @@ def _seal_arm_run_as_observation(
         outputs.append(unseal_arm_result_for_input(transaction, result, part)[0])
     observed = merge_input_results_into_findings(outputs)
     kind = transaction.state.get_existing(POPULATIONS, terms.population).kind
-    totals = load_population_kind_scorer(kind).count_observation_totals(
-        observed, len(observed.inputs), terms, arm
-    )
+    totals = load_population_kind_scorer(kind).count_observation_totals(observed, len(observed.inputs), terms, arm)
     sealed = transaction.encrypt_and_stage_content(
         encode(observed), SealedPart("observation", run_id, terms.population)
     )

@@ -24,17 +24,12 @@ def format_arm_run_failures(found: "Failures", folder: str | None) -> Iterator[s
         yield from ("", text.BoldHeadingLine(f"{row.input}: {row.outcome} [{row.reason}]"))
         if row.fault:
             yield f"  {row.fault}"
-        yield from (
-            text.NoWrapLine(f"  stderr | {ln}")
-            for ln in row.stderr.splitlines()[-_MAX_STDERR_LINES_SHOWN:]
-        )
+        yield from (text.NoWrapLine(f"  stderr | {ln}") for ln in row.stderr.splitlines()[-_MAX_STDERR_LINES_SHOWN:])
     yield from _format_files_arm_could_not_read(partly_read)
     if folder:
         yield from ("", f"The reports and logs are in {folder}.")
     elif found.failures:
-        yield from text.format_next_command_hint(
-            "the same command, with --output DIR", "for each whole report and log"
-        )
+        yield from text.format_next_command_hint("the same command, with --output DIR", "for each whole report and log")
 
 
 def _format_files_arm_could_not_read(rows: "list[ArmInputFailureDetails]") -> Iterator[str]:

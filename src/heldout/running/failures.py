@@ -59,9 +59,7 @@ class Failures(Result, frozen=True):
     failures: list[ArmInputFailureDetails]
 
 
-def failures(
-    ledger: Connection, plan: str, arm: str, *, folder: PathName | None = None
-) -> Failures:
+def failures(ledger: Connection, plan: str, arm: str, *, folder: PathName | None = None) -> Failures:
     """Return the inputs that an arm's blind run failed on, in whole or in part. Records nothing.
 
     The population must be opened or spent. Give `folder` to save the reports and logs there.
@@ -119,9 +117,7 @@ def _list_inputs_arm_failed_on(
         with zipfile.ZipFile(io.BytesIO(written)) as archive:
             texts = {name: archive.read(name).decode() for name in archive.namelist()}
         if output.input in opaque and not paths.keys() >= set(output.files_arm_could_not_read):
-            paths |= _map_digests_to_unread_paths(
-                texts.get(ARM_SARIF_FILE_NAME, ""), parts, arm, manifest
-            )
+            paths |= _map_digests_to_unread_paths(texts.get(ARM_SARIF_FILE_NAME, ""), parts, arm, manifest)
         yield ArmInputFailureDetails(
             names.get(output.input, output.input),
             classify_run_end_reason(output.ran.reason),
@@ -135,9 +131,7 @@ def _list_inputs_arm_failed_on(
 
 def _find_cases_hit_by_arm_failure(output: SealedArmInputResult, labels: Labels) -> set[str]:
     cases = tuple(case for case in labels.cases if case.input == output.input)
-    return find_cases_arm_left_unread(
-        Labels(cases, ()), merge_input_results_into_findings([output]), flagged=set()
-    )
+    return find_cases_arm_left_unread(Labels(cases, ()), merge_input_results_into_findings([output]), flagged=set())
 
 
 def _map_digests_to_unread_paths(
@@ -150,9 +144,7 @@ def _map_digests_to_unread_paths(
     with suppress(HeldoutError):
         if terms.arms[arm].contracts:
             written = (
-                parse_and_check_evidence_file(report, name, terms.arms[arm])
-                .get_evidence_or_raise_fault()
-                .end.unread
+                parse_and_check_evidence_file(report, name, terms.arms[arm]).get_evidence_or_raise_fault().end.unread
             )
         else:
             conventions = get_sarif_settings(terms, arm, parts.population.kind)

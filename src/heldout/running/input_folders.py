@@ -24,9 +24,7 @@ def require_absent_or_empty_folder(folder: Path) -> None:
         tempfile.TemporaryFile(dir=folder.parent).close()
 
 
-def check_out_inputs_to_folder(
-    inputs: Sequence[ArmInputDescriptor], clones: Path, folder: Path
-) -> int:
+def check_out_inputs_to_folder(inputs: Sequence[ArmInputDescriptor], clones: Path, folder: Path) -> int:
     """Write each input's base and head trees, all or nothing, and return the number of files."""
     with _write_folder_atomically(folder) as (partial, lines):
         # In keyed order, or the times at which they were made would show which belong together.
@@ -37,10 +35,7 @@ def check_out_inputs_to_folder(
                 trees = GitCheckoutWriter(clone)
                 for side, commit in (("base", source.base), ("head", source.commit)):
                     files = trees.check_out_commit_files(commit, partial / source.id / side)
-                    lines += (
-                        _format_checksum_line(f"{source.id}/{side}/{name}", data)
-                        for name, data in files
-                    )
+                    lines += (_format_checksum_line(f"{source.id}/{side}/{name}", data) for name, data in files)
             os.utime(partial / source.id, (FIXED_FILE_MTIME, FIXED_FILE_MTIME))
     return len(lines)
 

@@ -40,32 +40,24 @@ class SealedArmJobResult(NamedTuple):
     """Whether the arm could not read some file. Users see only the total over all inputs."""
 
 
-def run_arm_job_and_seal_result(
-    job: ArmJobSpec, stop: Event | None = None
-) -> SealedArmJobResult | None:
+def run_arm_job_and_seal_result(job: ArmJobSpec, stop: Event | None = None) -> SealedArmJobResult | None:
     """Run the arm on one input, and seal the result. Returns None if it was stopped."""
     setting = job.setting
     assert setting.clones and setting.arm.command
     try:
-        done = run_arm_on_input(
-            setting, make_input_tree_writer(setting.clones, job.source), stop or Event()
-        )
+        done = run_arm_on_input(setting, make_input_tree_writer(setting.clones, job.source), stop or Event())
     except Exception:
         # The error's text could quote the arm's output, so it is dropped.
         done = ArmAttemptResult("runner_fault")
     if done.reason == "inputs_left":
         return None
-    output = done.to_sealable_input_result(
-        setting.arm, job.source.id, job.bases, secrets.token_hex(32), job.path_key
-    )
+    output = done.to_sealable_input_result(setting.arm, job.source.id, job.bases, secrets.token_hex(32), job.path_key)
     written = {name: done.get_arm_output_text(name) for name in done.written}
     if done.fault:
         written[ARM_REPORT_ERROR_FILE_NAME] = done.fault
     raw = zip_with_redaction(written.items())
     opening = prefix_salt_and_subject(encode(output) + b"\n" + raw, f"result/{job.run_id}")
     sealed, ciphertext = encrypt_salted_plaintext(opening, job.readers)
-    commitment = digest_arm_result_on_input(
-        output.input, output.ran, output.findings, output.evidence
-    )
+    commitment = digest_arm_result_on_input(output.input, output.ran, output.findings, output.evidence)
     result = SealedArmResultForInput(job.token, done.reason, commitment, sealed)
     return SealedArmJobResult(result, ciphertext, bool(output.files_arm_could_not_read))

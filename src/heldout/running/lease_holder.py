@@ -44,17 +44,13 @@ class ArmRunLeaseHolder:
         # Only the owner seen here can be displaced, so two resuming runners get one winner.
         found = self._ledger.view().state.get(BLIND_RUNS_TABLE, self._run_id)
         holder = found.lease.owner if found and found.until else None
-        is_free = bool(holder) and (
-            take_over or scratch_folders.is_scratch_folder_abandoned(f"lease-{holder}")
-        )
+        is_free = bool(holder) and (take_over or scratch_folders.is_scratch_folder_abandoned(f"lease-{holder}"))
 
         def decide(transaction: Transaction) -> list[Event]:
             run = transaction.state.get(BLIND_RUNS_TABLE, self._run_id)
             by_force = bool(is_free and run and run.until and run.lease.owner == holder)
             lease = make_lease_for_new_run_attempt(run, self._owner)
-            return [
-                RunLeased(*self._subject, lease, format_current_utc_time(_LEASE_SECONDS), by_force)
-            ]
+            return [RunLeased(*self._subject, lease, format_current_utc_time(_LEASE_SECONDS), by_force)]
 
         self._commit_lease_events(decide, read_back=True)
         if holder:
@@ -65,19 +61,13 @@ class ArmRunLeaseHolder:
             transaction.artifacts.update({row.sealed.artifact: data for row, data, _ in finished})
             # After an interruption, some may be on record already.
             results = tuple(
-                replace(
-                    row, repeated=is_repeated_failure_on_input(transaction.state, self._run_id, row)
-                )
+                replace(row, repeated=is_repeated_failure_on_input(transaction.state, self._run_id, row))
                 for row, *_ in finished
-                if not (
-                    earlier := find_arm_result_for_input(transaction.state, self._run_id, row.token)
-                )
+                if not (earlier := find_arm_result_for_input(transaction.state, self._run_id, row.token))
                 or earlier.sealed != row.sealed
             )
             lease = self._make_next_arm_run_lease(transaction)
-            return [
-                RunRenewed(*self._subject, lease, format_current_utc_time(_LEASE_SECONDS), results)
-            ]
+            return [RunRenewed(*self._subject, lease, format_current_utc_time(_LEASE_SECONDS), results)]
 
         self._commit_lease_events(decide)
 
@@ -103,17 +93,13 @@ class ArmRunLeaseHolder:
             owner=self._owner,
         )
 
-    def _commit_lease_events(
-        self, decide: Callable[[Transaction], list[Event]], *, read_back: bool = False
-    ) -> None:
+    def _commit_lease_events(self, decide: Callable[[Transaction], list[Event]], *, read_back: bool = False) -> None:
         self._ledger.commit_ledger_events(decide, read_back=read_back)
         self.renewed = time.monotonic()
 
 
 @contextmanager
-def hold_arm_run_lease(
-    ledger: Connection, terms: Terms, arm: str, *, take_over: bool
-) -> Iterator[ArmRunLeaseHolder]:
+def hold_arm_run_lease(ledger: Connection, terms: Terms, arm: str, *, take_over: bool) -> Iterator[ArmRunLeaseHolder]:
     """Hold the lease on an arm's run for the length of a `with` block."""
     # The folder's lock shows a later run on this machine whether the owner is still alive.
     owner = secrets.token_hex(12)

@@ -112,26 +112,16 @@ def check_run(
     Check `passed`.
     """
     is_file = not is_str_or_pathlike(plan) or Path(plan).suffix.lower() == ".toml"
-    terms = (
-        read_plan_terms(plan)
-        if is_file
-        else get_or_refuse(ledger.view().state, PLANS, str(plan)).terms
-    )
+    terms = read_plan_terms(plan) if is_file else get_or_refuse(ledger.view().state, PLANS, str(plan)).terms
     home, tried = files or (find_config_file_folder(plan) if is_file else "."), {}
     families = CweFamilyTable(kind := _load_flaw_family_table(ledger, terms))
     for arm in select_runnable_arms(terms, arms):
         progress.report(f"Trying {arm}")
         require_arm_can_start(setting := make_arm_run_config(ledger, terms, arm, home, None, kind))
         done = run_arm_on_flaw_samples(setting, select_flaw_samples(terms, families))
-        read = (
-            done.evidence.end.bytes
-            if done.evidence
-            else dict.fromkeys(FLAW_SAMPLE_ECOSYSTEM_NAMES, 1)
-        )
+        read = done.evidence.end.bytes if done.evidence else dict.fromkeys(FLAW_SAMPLE_ECOSYSTEM_NAMES, 1)
         if unread := [
-            e
-            for e in terms.list_contract_ecosystems(arm)
-            if e in FLAW_SAMPLE_ECOSYSTEM_NAMES and not read.get(e)
+            e for e in terms.list_contract_ecosystems(arm) if e in FLAW_SAMPLE_ECOSYSTEM_NAMES and not read.get(e)
         ]:
             done = done._replace(reason="bad_evidence", fault=f"It read no bytes of {unread[-1]}.")
         require_right_flaw_families(done.findings, terms, arm, families)
@@ -154,9 +144,7 @@ def check_run(
     return Trial(all(each.outcome == "completed" for each in tried.values()), tried)
 
 
-def require_amended_arm_runs_samples(
-    ledger: Connection, terms: Terms, arm: str, files: Path
-) -> None:
+def require_amended_arm_runs_samples(ledger: Connection, terms: Terms, arm: str, files: Path) -> None:
     """Refuse an arm's amended command if it fails on the samples. A plan gets one amendment."""
     kind = _load_flaw_family_table(ledger, terms)
     require_arm_can_start(setting := make_arm_run_config(ledger, terms, arm, files, None, kind))
@@ -189,17 +177,14 @@ def run_arms_on_development_set(
     """Run each arm on each development input, and return the attempts by arm and input id."""
     home, names = find_config_file_folder(plan), manifest.make_input_display_names()
     settings = {
-        arm: make_arm_run_config(ledger, terms, arm, home, clones, kind)
-        for arm in select_runnable_arms(terms, arms)
+        arm: make_arm_run_config(ledger, terms, arm, home, clones, kind) for arm in select_runnable_arms(terms, arms)
     }
     require_input_commits_in_clones(manifest.inputs, Path(clones))
     done: dict[str, dict[str, ArmAttemptResult]] = {arm: {} for arm in settings}
     with start_thread_pool(jobs) as workers:
         for arm, setting in settings.items():
             require_arm_can_start(setting)
-            run_one = partial(
-                _run_arm_keeping_stderr_tail, setting, Path(clones), workers.stop or Event()
-            )
+            run_one = partial(_run_arm_keeping_stderr_tail, setting, Path(clones), workers.stop or Event())
             attempts = workers.executor.map(run_one, manifest.inputs)
             for source, finished in zip(manifest.inputs, attempts, strict=True):
                 if classify_run_end_reason(finished.reason) not in (
@@ -209,8 +194,7 @@ def run_arms_on_development_set(
                     raise Invalid(
                         "run_not_completed",
                         f"{arm} failed on {names[source.id]}, as {finished.reason}.",
-                        finished.fault
-                        or f"Its last words: {finished.get_arm_output_text('stderr')!r}",
+                        finished.fault or f"Its last words: {finished.get_arm_output_text('stderr')!r}",
                     )
                 done[arm][source.id] = finished
                 progress.report(f"Running {arm}", len(done[arm]), len(manifest.inputs))
@@ -227,9 +211,7 @@ def merge_attempts_into_findings(
     )
 
 
-def compute_arm_time_budget(
-    done: Sequence[ArmAttemptResult], percentile: float
-) -> SuggestedArmTimeBudget:
+def compute_arm_time_budget(done: Sequence[ArmAttemptResult], percentile: float) -> SuggestedArmTimeBudget:
     """Compute the nearest-rank percentile of run time for each input size. Failures are slowest."""
     on_time = {}
     for name in get_args(InputSizeCategory):

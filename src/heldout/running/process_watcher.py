@@ -138,9 +138,7 @@ class _ResourceWatchdog(Thread):
         known = {process for process in self._family if process.is_running()}
         with suppress(psutil.Error):
             known.add(psutil.Process(self._pid))
-        self._family = known | _SHARED_PROCESS_TREE_CACHE.find_descendant_processes(
-            [process.pid for process in known]
-        )
+        self._family = known | _SHARED_PROCESS_TREE_CACHE.find_descendant_processes([process.pid for process in known])
         if self._stopping.is_set():
             return "inputs_left"
         if time.monotonic() > self._deadline:
@@ -154,8 +152,7 @@ class _ResourceWatchdog(Thread):
         if used > self._memory:
             return "memory_limit"
         is_full = (
-            not self._polls % _POLLS_PER_DISK_CHECK
-            and _measure_scratch_disk_bytes(self._scratch) > MAX_DISK_BYTES
+            not self._polls % _POLLS_PER_DISK_CHECK and _measure_scratch_disk_bytes(self._scratch) > MAX_DISK_BYTES
         )
         return "disk_limit" if is_full else None
 

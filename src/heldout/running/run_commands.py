@@ -18,12 +18,8 @@ from heldout.terminal.progress_meter import print_periodic_progress_lines
 if TYPE_CHECKING:
     from heldout.running.open_runs import Trial
 
-ArmNamesOption = Annotated[
-    list[str] | None, typer.Option("--arm", metavar="NAME", help="Only this arm. Repeatable.")
-]
-RequiredClonesDirOption = Annotated[
-    str, typer.Option(metavar="DIR", help="The clones, each at DIR/owner/name.")
-]
+ArmNamesOption = Annotated[list[str] | None, typer.Option("--arm", metavar="NAME", help="Only this arm. Repeatable.")]
+RequiredClonesDirOption = Annotated[str, typer.Option(metavar="DIR", help="The clones, each at DIR/owner/name.")]
 
 
 class _ArmRunInterruptedError(HeldoutError):
@@ -32,22 +28,16 @@ class _ArmRunInterruptedError(HeldoutError):
 
 def run_arms_command(
     ledger: Connection,
-    plan: Annotated[
-        str, typer.Argument(metavar="PLAN", help="The plan's name, or with --check, its file.")
-    ],
+    plan: Annotated[str, typer.Argument(metavar="PLAN", help="The plan's name, or with --check, its file.")],
     clones: source_options.GitClonesFolderOption = None,
-    check: Annotated[
-        bool, typer.Option("--check", help="Try each arm on made-up samples. Records nothing.")
-    ] = False,
+    check: Annotated[bool, typer.Option("--check", help="Try each arm on made-up samples. Records nothing.")] = False,
     arms: ArmNamesOption = None,
     files: Annotated[
         str | None,
         typer.Option(metavar="DIR", help="What the plan's paths are relative to. Default: here."),
     ] = None,
     jobs: source_options.ParallelJobCountOption = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
-    ] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
     take_over: Annotated[
         bool, typer.Option("--take-over", help="Take the lease of a runner that died elsewhere.")
     ] = False,
@@ -58,9 +48,7 @@ def run_arms_command(
 
     if check:
         trial = open_runs.check_run(ledger, plan, arms=arms or (), files=files)
-        return CommandOutput(
-            trial, _format_arm_sample_trials(trial, plan), 0 if trial.passed else 1
-        )
+        return CommandOutput(trial, _format_arm_sample_trials(trial, plan), 0 if trial.passed else 1)
     if not clones:
         raise BadInput("usage", "This needs --clones DIR.", "Have each at DIR/owner/name.")
     gc.enable()
@@ -84,10 +72,7 @@ def run_arms_command(
             style = text.BoldHeadingLine if arm.outcome == "completed" else text.RedErrorLine
             now = f"ran {arm.ran} of {format_count(arm.inputs, 'input')}"
             yield style(f"{name}: {arm.outcome} [{arm.reason}]. Attempt {arm.attempts}, {now}.")
-            rows = (
-                (classify_run_end_reason(reason), reason, n)
-                for reason, n in sorted(arm.reasons.items())
-            )
+            rows = ((classify_run_end_reason(reason), reason, n) for reason, n in sorted(arm.reasons.items()))
             yield from text.format_table(("outcome", "reason", "inputs>"), rows)
             if arm.unread_inputs:
                 yield text.YellowWarningLine(
@@ -113,8 +98,7 @@ def hand_out_inputs_command(
     ask_to_confirm(f"After this, any change to the plan of {population} opens it for good.", yes)
     done = blind_runs.hand_out(ledger, population, folder, clones=clones)
     lines = [
-        f"Wrote {format_count(done.inputs, 'input')} to {folder}, "
-        f"{format_count(done.files, 'file')} in all.",
+        f"Wrote {format_count(done.inputs, 'input')} to {folder}, {format_count(done.files, 'file')} in all.",
         "Answer with a table of `case, prediction`, and if you like, `probability`."
         if done.records
         else "Scan each NAME/head, beside its NAME/base, and save the report as NAME.sarif.",
@@ -136,9 +120,7 @@ def _treat_signals_as_ctrl_c() -> Iterator[None]:
             yield
         except KeyboardInterrupt:
             message = "The run was interrupted. Every input that it finished is kept."
-            raise _ArmRunInterruptedError(
-                "interrupted", message, "Run it again to go on."
-            ) from None
+            raise _ArmRunInterruptedError("interrupted", message, "Run it again to go on.") from None
 
 
 def _format_arm_sample_trials(trial: "Trial", plan: str) -> Iterator[str]:
@@ -156,11 +138,7 @@ def _format_arm_sample_trials(trial: "Trial", plan: str) -> Iterator[str]:
             if arm.fault:
                 yield f"  {arm.fault}"
             for stream, printed in (("stdout", arm.stdout), ("stderr", arm.stderr)):
-                yield from (
-                    text.NoWrapLine(f"  {stream} | {line}") for line in printed.splitlines()
-                )
+                yield from (text.NoWrapLine(f"  {stream} | {line}") for line in printed.splitlines())
     is_file = plan.lower().endswith(".toml")
     onwards = f"heldout plan {plan}" if is_file else f"heldout run {plan} --clones DIR"
-    yield from text.format_next_command_hint(
-        onwards if trial.passed else "the same command, once that is fixed"
-    )
+    yield from text.format_next_command_hint(onwards if trial.passed else "the same command, once that is fixed")

@@ -51,9 +51,7 @@ def run_arm_on_flaw_samples(
     setting: ArmRunConfig, samples: Iterable[FlawedCodeSample], stop: Event | None = None
 ) -> ArmAttemptResult:
     """Run the arm once, on a change that brings in the flaw of each sample."""
-    return run_arm_on_input(
-        setting, partial(_write_safe_and_flawed_samples, list(samples)), stop or Event()
-    )
+    return run_arm_on_input(setting, partial(_write_safe_and_flawed_samples, list(samples)), stop or Event())
 
 
 def require_arm_ran_on_samples(done: ArmAttemptResult, arm: str, *, lenient: bool) -> None:
@@ -69,9 +67,7 @@ def require_arm_ran_on_samples(done: ArmAttemptResult, arm: str, *, lenient: boo
     raise Invalid("run_not_completed", message, advice)
 
 
-def require_right_flaw_families(
-    findings: Sequence[Finding], terms: Terms, arm: str, families: CweFamilyTable
-) -> None:
+def require_right_flaw_families(findings: Sequence[Finding], terms: Terms, arm: str, families: CweFamilyTable) -> None:
     """Refuse an arm that reports a sample's flaw under the wrong family, and suggest a fix."""
     wrong = list(_find_wrong_family_findings(findings, terms, arm, families))
     if not wrong:
@@ -106,10 +102,7 @@ def _find_wrong_family_findings(
         lines = range(sample.line, sample.end_line + 1)
         there = [f for f in findings if f.path == sample.path and f.line in lines]
         if not any(
-            matcher.do_rule_or_cwes_fit_family(
-                f.rule, f.cwes, family, families.get_family_cwes(family)
-            )
-            for f in there
+            matcher.do_rule_or_cwes_fit_family(f.rule, f.cwes, family, families.get_family_cwes(family)) for f in there
         ):
             yield from ((f, family) for f in there if f.rule not in decided)
 
@@ -120,13 +113,10 @@ def _load_flaw_samples() -> list[FlawedCodeSample]:
     return msgspec.toml.decode(text, type=dict[str, list[FlawedCodeSample]])["samples"]
 
 
-def _write_safe_and_flawed_samples(
-    samples: Sequence[FlawedCodeSample], folder: Path
-) -> dict[str, int]:
+def _write_safe_and_flawed_samples(samples: Sequence[FlawedCodeSample], folder: Path) -> dict[str, int]:
     sides = {
         "base": _SAFE_SAMPLE_CODE_BY_FILE_NAME | {sample.path: sample.safe for sample in samples},
-        "input": _SAFE_SAMPLE_CODE_BY_FILE_NAME
-        | {sample.path: sample.flawed for sample in samples},
+        "input": _SAFE_SAMPLE_CODE_BY_FILE_NAME | {sample.path: sample.flawed for sample in samples},
     }
     for side, files in sides.items():
         (folder / side).mkdir()

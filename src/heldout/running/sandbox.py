@@ -46,9 +46,7 @@ class ArmSandbox:
         self._tools = find_arm_program_dependencies(arm.command, home)
         self._bubblewrap: list[str] = []
         if arm.command.isolation != "none":
-            mounts = _list_bwrap_tool_mount_args(
-                arm, self._tools, home, [path.resolve() for path in private]
-            )
+            mounts = _list_bwrap_tool_mount_args(arm, self._tools, home, [path.resolve() for path in private])
             self._bubblewrap = [
                 _find_bubblewrap(),
                 *_list_bwrap_isolation_args(arm.command),
@@ -58,9 +56,7 @@ class ArmSandbox:
             message = f"The plan passes on {absent[0]}, which is not set."
             raise BadInput("missing_tool", message, "Set it.")
 
-    def build_sandbox_launch_spec(
-        self, scratch: Path, arguments: Sequence[str] | None = None
-    ) -> SubprocessLaunchSpec:
+    def build_sandbox_launch_spec(self, scratch: Path, arguments: Sequence[str] | None = None) -> SubprocessLaunchSpec:
         """Build the command that runs the arm, or `arguments`, on the trees in `scratch`."""
         for name in SANDBOX_WRITABLE_DIR_NAMES:
             (scratch / name).mkdir()
@@ -71,9 +67,7 @@ class ArmSandbox:
             "output": f"{top}/output/{ARM_SARIF_FILE_NAME}",
         }
         planned = [str(self._tools.program), *self._command.arguments[1:]]
-        filled = [
-            re.sub("{(input|base|output)}", lambda m: places[m[1]], a) for a in arguments or planned
-        ]
+        filled = [re.sub("{(input|base|output)}", lambda m: places[m[1]], a) for a in arguments or planned]
         environment = {
             "PATH": self._tools.search_path,
             **dict.fromkeys(("HOME", "TMPDIR"), f"{top}/tmp"),
@@ -98,9 +92,7 @@ class ArmSandbox:
             *_list_bwrap_args_after_tools(scratch),
             *variables,
         ]
-        return SubprocessLaunchSpec(
-            [program, *options, "--", *filled], environment, scratch, "/input"
-        )
+        return SubprocessLaunchSpec([program, *options, "--", *filled], environment, scratch, "/input")
 
 
 def _list_bwrap_args_before_tools(scratch: Path) -> Iterator[str]:
@@ -132,11 +124,7 @@ def _list_bwrap_isolation_args(command: ArmLaunchSettings) -> Iterator[str]:
     yield from ("--cap-drop", "ALL", "--hostname", "arm", "--new-session", "--die-with-parent")
     if command.isolation == "network":
         yield "--share-net"
-        yield from (
-            word
-            for path in _NETWORK_CONFIG_PATHS_TO_MOUNT
-            for word in ("--ro-bind-try", path, path)
-        )
+        yield from (word for path in _NETWORK_CONFIG_PATHS_TO_MOUNT for word in ("--ro-bind-try", path, path))
 
 
 def _list_bwrap_tool_mount_args(

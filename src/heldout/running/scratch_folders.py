@@ -26,9 +26,7 @@ def ensure_scratch_root() -> Path:
     folder.mkdir(mode=0o700, exist_ok=True)
     status = folder.lstat()
     if (status.st_uid, status.st_mode) != (os.getuid(), stat.S_IFDIR | 0o700):
-        raise BadInput(
-            "unusable_file", f"{folder} is not private to you.", "Remove it, or set TMPDIR."
-        )
+        raise BadInput("unusable_file", f"{folder} is not private to you.", "Remove it, or set TMPDIR.")
     return folder
 
 
@@ -54,9 +52,7 @@ def is_scratch_folder_abandoned(name: str) -> bool:
 def remove_abandoned_scratch_folders(prefix: str) -> None:
     with _lock_folder(ensure_scratch_root()):
         dead = [
-            folder
-            for folder in ensure_scratch_root().glob(f"{prefix}*")
-            if is_scratch_folder_abandoned(folder.name)
+            folder for folder in ensure_scratch_root().glob(f"{prefix}*") if is_scratch_folder_abandoned(folder.name)
         ]
     for folder in dead:
         _force_remove_folder(folder)

@@ -53,18 +53,14 @@ def measure_probability_calibration(
             index * MILLION // _BIN_COUNT,
             (index + 1) * MILLION // _BIN_COUNT + (index == _BIN_COUNT - 1),
         )
-        right, wrong = (
-            values[bisect_left(values, low) : bisect_left(values, high)] for values in stated
-        )
+        right, wrong = (values[bisect_left(values, low) : bisect_left(values, high)] for values in stated)
         if cases := len(right) + len(wrong):
             mass = sum(right) + sum(wrong)
             squares += sum([(MILLION - p) * (MILLION - p) for p in right] + [p * p for p in wrong])
             gap += abs(mass - len(right) * MILLION)
             mean = _divide_to_six_places(mass, cases * MILLION)
             bins.append(
-                ProbabilityCalibrationBin(
-                    index / _BIN_COUNT, (index + 1) / _BIN_COUNT, cases, len(right), mean
-                )
+                ProbabilityCalibrationBin(index / _BIN_COUNT, (index + 1) / _BIN_COUNT, cases, len(right), mean)
             )
     whole = sum(map(len, stated)) * MILLION
     return ProbabilityCalibrationStats(
@@ -72,9 +68,7 @@ def measure_probability_calibration(
     )
 
 
-def compute_risk_coverage_curve(
-    stated: RightAndWrongProbabilities, cases: int
-) -> list[RiskCoveragePoint]:
+def compute_risk_coverage_curve(stated: RightAndWrongProbabilities, cases: int) -> list[RiskCoveragePoint]:
     """Return up to twenty points of the risk-coverage curve. Tied answers stay together."""
     every, points = sorted(stated.right + stated.wrong), []
     ranks = (-(-step * len(every) // _MAX_CURVE_POINTS) for step in range(1, _MAX_CURVE_POINTS + 1))

@@ -80,9 +80,7 @@ class MetricComparisonResult(Result, frozen=True):
 
     @property
     def has_too_few_independent_units(self) -> bool:
-        return bool(
-            self.units and is_below_min_independent_units(self.units.count, self.units.unit)
-        )
+        return bool(self.units and is_below_min_independent_units(self.units.count, self.units.unit))
 
 
 class ArmCostComparisonResult(Result, frozen=True):
@@ -164,11 +162,7 @@ def compare_candidate_with_baseline(
         )
     ]
     blocking = [test.passed for test in tests if test.blocks]
-    cost = (
-        _compare_arm_costs(costs[compare.candidate], costs[compare.baseline])
-        if compare.lower_cost
-        else None
-    )
+    cost = _compare_arm_costs(costs[compare.candidate], costs[compare.baseline]) if compare.lower_cost else None
     non_inferior = bool(blocking) and all(blocking)
     return CandidateVsBaselineResult(
         compare.candidate,
@@ -192,18 +186,14 @@ def _compare_arms_in_stratum(
     for name in sides.candidate.classes:
         if name in sides.baseline.classes:
             inner = _CandidateAndBaselineTallies(*(side.classes[name] for side in sides))
-            yield from _compare_arms_in_stratum(
-                judge, compare, stratum._replace(of_class=name), inner
-            )
+            yield from _compare_arms_in_stratum(judge, compare, stratum._replace(of_class=name), inner)
     for name in sides.candidate.slices:
         inner = _CandidateAndBaselineTallies(*(side.slices[name] for side in sides))
         yield from _compare_arms_in_stratum(judge, compare, stratum._replace(slice=name), inner)
     for rung, tally in sides.candidate.rungs.items() if judge.terms.scoring > 1 else ():
         # A baseline that cannot reach a rung has no figure there to fall short of.
         if theirs := sides.baseline.rungs.get(rung):
-            inner = _CandidateAndBaselineTallies(
-                tally, theirs, sides.favoured.rungs.get(rung, theirs)
-            )
+            inner = _CandidateAndBaselineTallies(tally, theirs, sides.favoured.rungs.get(rung, theirs))
             yield from _compare_arms_in_stratum(judge, compare, stratum._replace(rung=rung), inner)
 
 
@@ -220,9 +210,7 @@ def _compare_arms_on_metric(
     if definition.is_paired:
         # As a tie, a case that neither arm read would be evidence that the two are alike.
         left_out = frozenset(ours.unread & theirs.unread)
-        ours, theirs, favoured = (
-            arm.copy_trials_without_cases(left_out) for arm in (ours, theirs, favoured)
-        )
+        ours, theirs, favoured = (arm.copy_trials_without_cases(left_out) for arm in (ours, theirs, favoured))
         forgiven = sum(map(ne, favoured.hits, theirs.hits)) if judge.terms.scoring > 1 else 0
     pairs = _build_two_arm_sample(definition, ours, favoured, unit)
     our_errors, their_errors = pairs.split_mistakes_by_arm()
@@ -236,9 +224,7 @@ def _compare_arms_on_metric(
     elif both_have_cases:
         low, high = compute_arm_advantage_interval(pairs, judge.confidence)
         effective = compute_paired_effective_size(pairs, low, judge.confidence)
-    is_enough = both_have_cases and not is_below_min_independent_units(
-        our_errors.cluster_count, unit or "case"
-    )
+    is_enough = both_have_cases and not is_below_min_independent_units(our_errors.cluster_count, unit or "case")
     # Where hits and mistakes are opposites, this turns the mistakes back into hits.
     samples = map(definition.convert_hits_to_mistake_sample, (our_errors, their_errors))
     our_rate, their_rate = ((sample.total_hit_count, sample.total_case_count) for sample in samples)
@@ -277,9 +263,7 @@ def _build_two_arm_sample(
         table = cells[right, right], cells[right, wrong], cells[wrong, right], cells[wrong, wrong]
         if not ours.grouping.get_cluster_id_per_case(unit):
             one_case_units = (1, 0, 1, 0), (1, 0, 1, 1), (1, 1, 1, 0), (1, 1, 1, 1)
-            return TwoArmMistakesByCluster(
-                +Counter(dict(zip(one_case_units, table, strict=True))), alike, table
-            )
+            return TwoArmMistakesByCluster(+Counter(dict(zip(one_case_units, table, strict=True))), alike, table)
     (sizes, hits), (their_sizes, their_hits) = (
         ours.count_cases_and_hits_per_cluster(unit),
         theirs.count_cases_and_hits_per_cluster(unit),
@@ -301,9 +285,7 @@ def _choose_metrics_to_compare(
     def with_cases(metrics: Iterable[Metric]) -> list[Metric]:
         # A baseline that has no case of a metric has no figure to fall short of.
         trials = sides.favoured.trials
-        return [
-            m for m in metrics if m in trials and m in sides.candidate.trials and trials[m].hits
-        ]
+        return [m for m in metrics if m in trials and m in sides.candidate.trials and trials[m].hits]
 
     # Scoring version 1 compares only the metrics that have the same cases for both arms.
     bounds = get_stratum_gate_thresholds(terms, stratum, sides.candidate)
@@ -325,13 +307,8 @@ def _choose_metrics_to_compare(
     return list(dict.fromkeys([*found, *lead_metrics]))
 
 
-def _compare_arm_costs(
-    ours: ArmCostWithUnit | None, theirs: ArmCostWithUnit | None
-) -> ArmCostComparisonResult:
+def _compare_arm_costs(ours: ArmCostWithUnit | None, theirs: ArmCostWithUnit | None) -> ArmCostComparisonResult:
     is_lower = (
-        ours
-        and theirs
-        and ours.unit == theirs.unit
-        and ours.get_cost_as_decimal() < theirs.get_cost_as_decimal()
+        ours and theirs and ours.unit == theirs.unit and ours.get_cost_as_decimal() < theirs.get_cost_as_decimal()
     )
     return ArmCostComparisonResult(ours, theirs, bool(is_lower))

@@ -96,11 +96,7 @@ class MetricsAndGateResults(Result, frozen=True, kw_only=True):
                 yield from part.walk_nested_stratum_metrics()
 
     def passes_all_gates(self) -> bool:
-        return all(
-            gate.passed
-            for part in self.walk_nested_stratum_metrics()
-            for gate in (part.gates or {}).values()
-        )
+        return all(gate.passed for part in self.walk_nested_stratum_metrics() for gate in (part.gates or {}).values())
 
 
 class ScopeMetricsAndVerdict(MetricsAndGateResults, frozen=True, kw_only=True):
@@ -153,30 +149,21 @@ class ArmGateEvaluator:
     `default_unit` is the population's unit, or None to treat every case as independent.
     """
 
-    def __init__(
-        self, terms: Terms, arm: str, confidence: str, default_unit: IndependenceUnit | None
-    ) -> None:
+    def __init__(self, terms: Terms, arm: str, confidence: str, default_unit: IndependenceUnit | None) -> None:
         self.terms, self.arm, self.confidence = terms, arm, confidence
         self._default_unit = default_unit
 
-    def choose_independence_unit(
-        self, metric: Metric, stratum: CaseSubsetSelector
-    ) -> IndependenceUnit | None:
+    def choose_independence_unit(self, metric: Metric, stratum: CaseSubsetSelector) -> IndependenceUnit | None:
         if not self._default_unit:
             return None
         if not (METRICS[metric].of_cases or METRICS[metric].of_records):
             return "case"
-        return (
-            self.terms.get_stated_independence_unit(metric, stratum.of_class, stratum.rung)
-            or self._default_unit
-        )
+        return self.terms.get_stated_independence_unit(metric, stratum.of_class, stratum.rung) or self._default_unit
 
     def compute_scope_metrics_and_verdict(
         self, scope: str, tally: StratumHitMissTally, *, claimed: bool
     ) -> ScopeMetricsAndVerdict:
-        figures = self.compute_metrics_and_gate_results(
-            CaseSubsetSelector(scope), tally, judged=claimed
-        )
+        figures = self.compute_metrics_and_gate_results(CaseSubsetSelector(scope), tally, judged=claimed)
         decision: Literal["GO", "NO-GO"] = "GO" if figures.passes_all_gates() else "NO-GO"
         return ScopeMetricsAndVerdict(
             **asdict(figures),
@@ -192,37 +179,24 @@ class ArmGateEvaluator:
         for metric, trials in tally.trials.items():
             unit = self.choose_independence_unit(metric, stratum)
             sample = trials.group_hits_into_cluster_sample(unit)
-            rates[metric], effective = self._estimate_rate_with_interval(
-                metric, sample, len(trials.unread)
-            )
+            rates[metric], effective = self._estimate_rate_with_interval(metric, sample, len(trials.unread))
             if unit:
-                units[metric] = IndependentUnitCount(
-                    unit, sample.real_case_cluster_count, effective
-                )
+                units[metric] = IndependentUnitCount(unit, sample.real_case_cluster_count, effective)
             if bound := bounds.pop(metric, None):
                 passed = passes_gate(self.confidence, metric, bound, sample, unit or "case")
                 gates[metric] = GateBoundAndVerdict(METRICS[metric].side, bound, passed)
-        gates |= {
-            metric: GateBoundAndVerdict(METRICS[metric].side, b, False)
-            for metric, b in bounds.items()
-        }
+        gates |= {metric: GateBoundAndVerdict(METRICS[metric].side, b, False) for metric, b in bounds.items()}
         classes = {
-            name: self.compute_metrics_and_gate_results(
-                stratum._replace(of_class=name), part, judged=judged
-            )
+            name: self.compute_metrics_and_gate_results(stratum._replace(of_class=name), part, judged=judged)
             for name, part in tally.classes.items()
         }
         blocking = self.terms.blocking_slices if judged else ()
         slices = {
-            name: self.compute_metrics_and_gate_results(
-                stratum._replace(slice=name), part, judged=name in blocking
-            )
+            name: self.compute_metrics_and_gate_results(stratum._replace(slice=name), part, judged=name in blocking)
             for name, part in tally.slices.items()
         }
         rungs = {
-            rung: self.compute_metrics_and_gate_results(
-                stratum._replace(rung=rung), part, judged=judged
-            )
+            rung: self.compute_metrics_and_gate_results(stratum._replace(rung=rung), part, judged=judged)
             for rung, part in tally.rungs.items()
         }
         return MetricsAndGateResults(
@@ -262,11 +236,7 @@ class ArmGateEvaluator:
     def _compute_overfitting_gaps(
         self, stratum: CaseSubsetSelector, rates: dict[Metric, RateWithConfidenceInterval]
     ) -> dict[Metric, float]:
-        development = (
-            ()
-            if stratum.slice or stratum.rung
-            else self.terms.resolve_arm_definition(self.arm).development
-        )
+        development = () if stratum.slice or stratum.rung else self.terms.resolve_arm_definition(self.arm).development
         return {
             row.metric: round_to_six_places(Decimal(row.value) - Decimal(rate.hits) / rate.of)
             for row in development
@@ -283,14 +253,10 @@ def get_stratum_gate_thresholds(
     bounds = terms.get_gate_bounds(stratum.of_class, stratum.rung)
     if "valid_reply_rate" not in tally.trials:
         bounds.pop("valid_reply_rate", None)
-    return {
-        m: bound for m, bound in bounds.items() if stratum.slice is None or tally.trials[m].applies
-    }
+    return {m: bound for m, bound in bounds.items() if stratum.slice is None or tally.trials[m].applies}
 
 
-def format_case_source_counts(
-    distinct: dict[str, int], units: IndependentUnitCount | None, cases: int
-) -> str:
+def format_case_source_counts(distinct: dict[str, int], units: IndependentUnitCount | None, cases: int) -> str:
     """Return how many inputs, repositories or groups a figure covers, or "" if ungrouped."""
     # Records that have no group column are each a group by themselves.
     if units:

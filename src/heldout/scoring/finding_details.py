@@ -8,7 +8,7 @@ from heldout.custody.plans.terms import Rung
 from heldout.errors import format_count, format_list
 from heldout.projections.results import Result
 
-VulnFixPairFailureReason = Literal[
+WrongPairAnswerReason = Literal[
     "failed",
     "reversed",
     "flags_both",
@@ -55,7 +55,7 @@ class UndistinguishedVulnFixPair(Result, frozen=True):
     scope: str
     vulnerable: str
     fixed: str
-    reason: VulnFixPairFailureReason
+    reason: WrongPairAnswerReason
     detail: str | None
     """The reason that the detector gave, if its decision was indeterminate."""
 

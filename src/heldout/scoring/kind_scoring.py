@@ -96,9 +96,7 @@ class PopulationKindScoring(ABC, Generic[PopulationKindT, PopulationLabelsT, Arm
         """Tally an arm that is always right, to see whether a plan could pass at all."""
 
     @abstractmethod
-    def count_observation_totals(
-        self, observed: ArmOutputT, inputs: int, terms: Terms, arm: str
-    ) -> ObservationTotals:
+    def count_observation_totals(self, observed: ArmOutputT, inputs: int, terms: Terms, arm: str) -> ObservationTotals:
         """Return the counts that are made public about an observation when it is sealed."""
 
     @abstractmethod
@@ -116,7 +114,5 @@ class PopulationKindScoring(ABC, Generic[PopulationKindT, PopulationLabelsT, Arm
 
 
 def load_population_kind_scorer(kind: Kind) -> PopulationKindScoring[Any, Any, Any]:
-    scoring: PopulationKindScoring[Any, Any, Any] = load_population_kind_plugin(
-        type(kind), "scoring"
-    )(kind)
+    scoring: PopulationKindScoring[Any, Any, Any] = load_population_kind_plugin(type(kind), "scoring")(kind)
     return scoring

@@ -70,14 +70,10 @@ def select_arm_metrics_to_report(
     return ReportedArmMetrics(
         scopes=arm.scopes,
         aggregate=arm.aggregate,
-        analysis=details.summarize_finding_rungs_and_gaps()
-        if details and terms.uses_evidence_rungs
-        else UNSET,
+        analysis=details.summarize_finding_rungs_and_gaps() if details and terms.uses_evidence_rungs else UNSET,
         slips=arm.slips or UNSET,
         cases=arm.cases if cases else UNSET,
-        findings=(details.list_findings_with_matched_cases() if details else None)
-        if findings
-        else UNSET,
+        findings=(details.list_findings_with_matched_cases() if details else None) if findings else UNSET,
     )
 
 
@@ -104,9 +100,7 @@ def make_arm_gate_evaluator(
     scope: str | None,
 ) -> ArmGateEvaluator:
     unit = sources.default_unit if terms.scoring > 1 or context.counts_units else None
-    return ArmGateEvaluator(
-        terms, arm, compute_adjusted_confidence_level(terms, context.tries, arm, scope), unit
-    )
+    return ArmGateEvaluator(terms, arm, compute_adjusted_confidence_level(terms, context.tries, arm, scope), unit)
 
 
 def score_and_compare_arms(
@@ -134,13 +128,9 @@ def score_and_compare_arms(
             CaseSubsetSelector(None), tallied.aggregate, judged=False
         )
         cost = _compute_arm_cost(terms, observed, arm)
-        arms[arm] = ArmScoresAndTallies(
-            scopes, aggregate, tallied.cases, cost, details, slips, tallied.scopes
-        )
+        arms[arm] = ArmScoresAndTallies(scopes, aggregate, tallied.cases, cost, details, slips, tallied.scopes)
     costs = {arm: _compute_arm_cost_for_comparison(terms, observed, arm) for arm in arms}
-    return AllArmScoresAndComparison(
-        arms, compare_candidate_with_baseline(terms, tallies, costs, judge_of), sources
-    )
+    return AllArmScoresAndComparison(arms, compare_candidate_with_baseline(terms, tallies, costs, judge_of), sources)
 
 
 def _compute_arm_cost(

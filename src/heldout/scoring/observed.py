@@ -46,9 +46,7 @@ def make_user_declared_arm_cost(amount: str | None) -> ArmCostWithUnit | None:
     return None if amount is None else ArmCostWithUnit(amount, "declared")
 
 
-def baseline_gets_benefit_of_doubt(
-    terms: Terms, arm: str, observed: Mapping[str, NormalizedArmOutput]
-) -> bool:
+def baseline_gets_benefit_of_doubt(terms: Terms, arm: str, observed: Mapping[str, NormalizedArmOutput]) -> bool:
     """Return whether a comparison gives this arm the benefit of every doubt.
 
     Under scoring version 1, a baseline gets that only for an unread file or a failure of its tool.

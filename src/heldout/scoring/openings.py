@@ -27,36 +27,26 @@ def decode_decrypted_json(
         return decoder.decode(check_and_strip_subject_header(opening, subject))
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         # The decoder's own message may quote a label.
-        raise Invalid(
-            "unreadable_part", f"heldout cannot read {subject}.", INVALID_SEALED_DATA_ADVICE
-        ) from None
+        raise Invalid("unreadable_part", f"heldout cannot read {subject}.", INVALID_SEALED_DATA_ADVICE) from None
 
 
-def decode_and_verify_labels(
-    opening: bytes, population: str, kind: Kind, census: Census
-) -> PopulationLabelsProtocol:
+def decode_and_verify_labels(opening: bytes, population: str, kind: Kind, census: Census) -> PopulationLabelsProtocol:
     scoring = load_population_kind_scorer(kind)
     decoder = msgspec.json.Decoder(scoring.labels_type)
-    labels: PopulationLabelsProtocol = decode_decrypted_json(
-        opening, decoder, f"labels/{population}"
-    )
+    labels: PopulationLabelsProtocol = decode_decrypted_json(opening, decoder, f"labels/{population}")
     has_repeats = len({case.id for case in labels.cases}) < len(labels.cases)
     if (
         has_repeats
         or scoring.count_cases_for_census(labels) != census
         or census.sum_census_counter_over_scopes("undeclared")
     ):
-        raise Invalid(
-            "census_contradicted", "The labels contradict the census.", INVALID_SEALED_DATA_ADVICE
-        )
+        raise Invalid("census_contradicted", "The labels contradict the census.", INVALID_SEALED_DATA_ADVICE)
     return labels
 
 
 def decode_arm_observation(opening: bytes, plan: str, arm: str, kind: Kind) -> NormalizedArmOutput:
     decoder = msgspec.json.Decoder(load_population_kind_scorer(kind).observed_type)
-    observed: NormalizedArmOutput = decode_decrypted_json(
-        opening, decoder, f"observation/{plan}/{arm}"
-    )
+    observed: NormalizedArmOutput = decode_decrypted_json(opening, decoder, f"observation/{plan}/{arm}")
     return observed
 
 

@@ -12,28 +12,19 @@ from heldout.scoring.comparison import CandidateVsBaselineResult, MetricComparis
 from heldout.scoring.score import Score
 
 
-def find_score_reasons_not_to_ship(
-    score: Score, arm: str, scopes: Collection[str]
-) -> Iterator[FailedReleaseCheck]:
-    yield from (
-        FailedReleaseCheck("custody", bar.reason, bar.message[:MAX_TEXT_FIELD_CHARS])
-        for bar in score.bars
-    )
+def find_score_reasons_not_to_ship(score: Score, arm: str, scopes: Collection[str]) -> Iterator[FailedReleaseCheck]:
+    yield from (FailedReleaseCheck("custody", bar.reason, bar.message[:MAX_TEXT_FIELD_CHARS]) for bar in score.bars)
     if shaped := score.arms[arm].shaped:
         message = f"{score.population} shaped {format_list(shaped)}."
         yield FailedReleaseCheck("lineage", "arm_shaped", message[:MAX_TEXT_FIELD_CHARS])
     yield from find_failed_gates_and_comparisons(score, arm, scopes)
 
 
-def find_failed_gates_and_comparisons(
-    score: Score, arm: str, scopes: Collection[str]
-) -> Iterator[FailedReleaseCheck]:
+def find_failed_gates_and_comparisons(score: Score, arm: str, scopes: Collection[str]) -> Iterator[FailedReleaseCheck]:
     """Yield the failed gates and comparisons. Later events never change these faults."""
     for scope, result in score.arms[arm].scopes.items():
         if result.decision == "NO-GO" and scope in scopes:
-            yield FailedReleaseCheck(
-                f"gates {scope}", "no_go", f"{arm} is NO-GO on {describe_stratum(scope)}."
-            )
+            yield FailedReleaseCheck(f"gates {scope}", "no_go", f"{arm} is NO-GO on {describe_stratum(scope)}.")
     yield from find_failed_baseline_comparisons(score.comparison, arm, scopes)
 
 
@@ -45,9 +36,7 @@ def find_failed_baseline_comparisons(
     tests = [test for test in comparison.tests if test.blocks and test.scope in scopes]
     yield from (explain_failed_comparison(comparison, test) for test in tests if not test.passed)
     if not tests:
-        yield FailedReleaseCheck(
-            "comparison", "nothing_compared", "No metric has cases that both arms share."
-        )
+        yield FailedReleaseCheck("comparison", "nothing_compared", "No metric has cases that both arms share.")
     if comparison.lower_cost and not comparison.lower_cost.passed:
         message = "Its recorded cost is not below the baseline's, or is not in the same unit."
         yield FailedReleaseCheck("cost", "cost_not_lower", message)

@@ -45,9 +45,7 @@ def recheck_go_verdict_still_holds(
     """Return an arm's claim, and the faults that current intervals find in its GO."""
     release, claim = require_released_plan(view.state, score.plan), score.arms[arm].claim
     terms, recorded = release.plan.terms, sum(len(group) - 1 for group in release.plan.linked)
-    further = (
-        count_merged_repositories(view.state, release.population, view.read_artifact) - recorded
-    )
+    further = count_merged_repositories(view.state, release.population, view.read_artifact) - recorded
     if claim and not further:
         return GoVerdictRecheckResult(claim, [])
     read = view.read_artifact
@@ -60,12 +58,8 @@ def recheck_go_verdict_still_holds(
             f"so {describe_generalization_limit(terms, sources.number)}"
         )
     if not claim:
-        holds_for = describe_case_independence_caveat(
-            terms, sources.default_unit == "case", sources.number
-        )
-        claim = make_verdict_terms_and_caveats(
-            view.state, terms, arm, None, holds_for, find_verdicts
-        )
+        holds_for = describe_case_independence_caveat(terms, sources.default_unit == "case", sources.number)
+        claim = make_verdict_terms_and_caveats(view.state, terms, arm, None, holds_for, find_verdicts)
     cause = "took every case for independent" if terms.scoring == 1 else "came before later links"
     faults = _find_passes_that_fail_on_recheck(score, measured, arm, scopes, cause)
     return GoVerdictRecheckResult(replace(claim, holds_for=[*claim.holds_for, *limits]), [*faults])
@@ -77,9 +71,7 @@ def _find_metrics_with_too_few_units(
     for scope in scopes:
         for figures in measured.arms[arm].scopes[scope].walk_nested_stratum_metrics():
             for metric, units in (figures.units or {}).items():
-                if metric in (figures.gates or {}) and is_below_min_independent_units(
-                    units.count, units.unit
-                ):
+                if metric in (figures.gates or {}) and is_below_min_independent_units(units.count, units.unit):
                     yield metric
     comparison = measured.comparison
     for test in comparison.tests if comparison and comparison.candidate == arm else ():

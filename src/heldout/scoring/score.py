@@ -111,12 +111,8 @@ def compute_spent_plan_score(
         figures = select_arm_metrics_to_report(result, terms, cases=cases, findings=findings)
         arms[arm] = _make_arm_score_report(view, release, arm, result, figures)
         if terms.scoring > 1:
-            holds_for = describe_case_independence_caveat(
-                terms, sources.default_unit == "case", sources.number
-            )
-            claim = make_verdict_terms_and_caveats(
-                view.state, terms, arm, tries, holds_for, find_verdicts
-            )
+            holds_for = describe_case_independence_caveat(terms, sources.default_unit == "case", sources.number)
+            claim = make_verdict_terms_and_caveats(view.state, terms, arm, tries, holds_for, find_verdicts)
             arms[arm] = replace(arms[arm], claim=claim)
     return Score(
         plan=plan,
@@ -187,12 +183,8 @@ def score_arms_of_released_plan(
         _require_linked_repos_in_labels(release.plan.linked, labels)
         observed = {}
         for arm, sealed in release.observations.items():
-            observed[arm] = decode_arm_observation(
-                read(sealed.findings.commitment), terms.name, arm, population.kind
-            )
-            require_complete_observation(
-                observed[arm], arm, sealed, terms, population.kind, inputs, ids
-            )
+            observed[arm] = decode_arm_observation(read(sealed.findings.commitment), terms.name, arm, population.kind)
+            require_complete_observation(observed[arm], arm, sealed, terms, population.kind, inputs, ids)
     except Invalid as invalid:
         return invalid
     linked: LinkedRepositoryIdGroups = release.plan.linked
@@ -202,9 +194,7 @@ def score_arms_of_released_plan(
     return score_and_compare_arms(terms, population.kind, labels, observed, standard, decide=True)
 
 
-def _require_linked_repos_in_labels(
-    linked: LinkedRepositoryIdGroups, labels: PopulationLabelsProtocol
-) -> None:
+def _require_linked_repos_in_labels(linked: LinkedRepositoryIdGroups, labels: PopulationLabelsProtocol) -> None:
     if linked and not {case.group for case in labels.cases}.issuperset(chain(*linked)):
         message = "The spend joins repositories that the population does not have."
         raise Invalid("links_contradicted", message, "Whoever spent it must explain.")
@@ -221,9 +211,7 @@ def extract_go_verdicts_by_arm(
     }
     if compared := measured.comparison:
         is_cheap_enough = not compared.lower_cost or compared.lower_cost.passed
-        verdicts[compared.candidate][COMPARISON_VERDICT_DICT_KEY] = (
-            compared.non_inferior and is_cheap_enough
-        )
+        verdicts[compared.candidate][COMPARISON_VERDICT_DICT_KEY] = compared.non_inferior and is_cheap_enough
     return verdicts
 
 
@@ -233,13 +221,8 @@ def digest_outcomes_and_verdicts(measured: AllArmScoresAndComparison | Invalid) 
         return None
     covered = {
         arm: {
-            "cases": [
-                (row.case, row.outcome, *(row.alarms or ()), *filter(None, [row.rung]))
-                for row in result.cases
-            ],
-            "decisions": {
-                name: row.decision for name, row in result.scopes.items() if row.decision
-            },
+            "cases": [(row.case, row.outcome, *(row.alarms or ()), *filter(None, [row.rung])) for row in result.cases],
+            "decisions": {name: row.decision for name, row in result.scopes.items() if row.decision},
         }
         for arm, result in measured.arms.items()
     }

@@ -52,17 +52,12 @@ class TabularScoreResultBase(Result, frozen=True):
         return rows
 
     def __repr__(self: _ScoreOrRehearsalProtocol) -> str:
-        scopes = [
-            (arm, name, scope)
-            for arm, figures in self.arms.items()
-            for name, scope in figures.scopes.items()
-        ]
+        scopes = [(arm, name, scope) for arm, figures in self.arms.items() for name, scope in figures.scopes.items()]
         # A NO-GO must not be among the scopes that are left out.
         scopes.sort(key=lambda item: (item[2].decision != "NO-GO", not item[2].decision))
         title, *remarks = _list_score_headlines(self)
         lines = [
-            f"{arm}, {name}: {_format_scope_score_summary(scope)}"
-            for arm, name, scope in scopes[:_MAX_REPR_SCOPES]
+            f"{arm}, {name}: {_format_scope_score_summary(scope)}" for arm, name, scope in scopes[:_MAX_REPR_SCOPES]
         ]
         if len(scopes) > _MAX_REPR_SCOPES:
             lines.append(f"and {len(scopes) - _MAX_REPR_SCOPES:,} more, which rows() lists")
@@ -73,8 +68,7 @@ class TabularScoreResultBase(Result, frozen=True):
         paragraphs = _list_score_headlines(self)
         if len(rows) > _MAX_HTML_ROWS:
             paragraphs.append(
-                f"These are {_MAX_HTML_ROWS} of {len(rows):,} figures, with the gates first. "
-                "rows() returns them all."
+                f"These are {_MAX_HTML_ROWS} of {len(rows):,} figures, with the gates first. rows() returns them all."
             )
             rows.sort(key=lambda row: (row["passed"] is not False, not row["side"]))
             del rows[_MAX_HTML_ROWS:]
@@ -97,10 +91,7 @@ def _list_score_table_rows(result: _ScoreOrRehearsalProtocol) -> list[dict[str, 
     for arm, figures in result.arms.items():
         for name, scope in figures.scopes.items():
             place = {"arm": arm, "scope": name, "class": None, "slice": None, "rung": None}
-            rows += [
-                row | {"decision": scope.decision or None}
-                for row in _flatten_metrics_to_rows(scope, place)
-            ]
+            rows += [row | {"decision": scope.decision or None} for row in _flatten_metrics_to_rows(scope, place)]
     return rows
 
 
@@ -140,9 +131,7 @@ def _list_score_headlines(result: _ScoreOrRehearsalProtocol) -> list[str]:
         lines.append("The stage passed." if passed else "The stage FAILED.")
     if comparison := result.comparison:
         verdict = "is" if comparison.non_inferior else "is NOT shown to be"
-        lines.append(
-            f"{comparison.candidate} {verdict} {comparison.describe_comparison_hypothesis()}."
-        )
+        lines.append(f"{comparison.candidate} {verdict} {comparison.describe_comparison_hypothesis()}.")
         if comparison.lower_cost and not comparison.lower_cost.passed:
             lines.append(f"{comparison.candidate} is NOT shown to cost less.")
     return lines + [f"Not for authorizing: {bar.message}" for bar in getattr(result, "bars", ())]
@@ -154,11 +143,7 @@ def _format_scope_score_summary(scope: ScopeMetricsAndVerdict) -> str:
     main = [metric for metric in rates if metric in (scope.gates or {})] or list(rates)
     words = [f"{metric} {rates[metric].hits:,}/{rates[metric].of:,}" for metric in main]
     summary = ", ".join(words[:_MAX_REPR_METRICS]) or "nothing measured"
-    gates = [
-        gate
-        for figures in scope.walk_nested_stratum_metrics()
-        for gate in (figures.gates or {}).values()
-    ]
+    gates = [gate for figures in scope.walk_nested_stratum_metrics() for gate in (figures.gates or {}).values()]
     if failed := sum(not gate.passed for gate in gates):
         summary = f"{failed} of {format_count(len(gates), 'gate')} failed; {summary}"
     return f"{scope.decision} ({summary})" if scope.decision else summary
@@ -167,8 +152,4 @@ def _format_scope_score_summary(scope: ScopeMetricsAndVerdict) -> str:
 def _format_html_table_cell(value: object) -> str:
     if value is None:
         return ""
-    return (
-        f"{value:.6g}"
-        if isinstance(value, float)
-        else escape(escape_control_characters(str(value)))
-    )
+    return f"{value:.6g}" if isinstance(value, float) else escape(escape_control_characters(str(value)))

@@ -58,9 +58,7 @@ def check_plan_has_enough_cases(
     labels: PopulationLabelsProtocol,
     context: EarlierTriesAndRepoLinks,
 ) -> SampleSufficiencyResult:
-    flawless, sources = load_population_kind_scorer(kind).tally_hypothetical_perfect_arm(
-        labels, context.linked
-    )
+    flawless, sources = load_population_kind_scorer(kind).tally_hypothetical_perfect_arm(labels, context.linked)
     confidences = find_max_confidence_by_scope(terms, context.tries)
     gates, slice_gates = list[GateMistakeAllowance](), list[GateMistakeAllowance]()
     for gate in compute_gate_mistake_allowances(terms, census, confidences):
@@ -68,24 +66,14 @@ def check_plan_has_enough_cases(
         if tally and gate.of_class:
             tally = tally.classes.get(gate.of_class)
         judge = ArmGateEvaluator(terms, "", confidences[gate.scope], sources.default_unit)
-        gates.append(
-            _adjust_allowance_for_clustering(judge, gate, tally)
-            if tally and not gate.slice
-            else gate
-        )
+        gates.append(_adjust_allowance_for_clustering(judge, gate, tally) if tally and not gate.slice else gate)
     # How a slice's cases fall into classes is not shown, even to those who could read it.
     for scope in (scope for scope in terms.scopes if scope in flawless.scopes):
         judge = ArmGateEvaluator(terms, "", confidences[scope], sources.default_unit)
         for name, tally in flawless.scopes[scope].slices.items():
             if name in terms.blocking_slices:
-                slice_gates += _list_slice_mistake_allowances(
-                    judge, CaseSubsetSelector(scope, name), tally
-                )
-    faults = [
-        fault
-        for gate in (*gates, *slice_gates)
-        if (fault := _describe_gate_sample_shortfall(gate, census))
-    ]
+                slice_gates += _list_slice_mistake_allowances(judge, CaseSubsetSelector(scope, name), tally)
+    faults = [fault for gate in (*gates, *slice_gates) if (fault := _describe_gate_sample_shortfall(gate, census))]
     judge_of = partial(make_arm_gate_evaluator, terms, context, sources)
     arms = dict.fromkeys(terms.list_plan_arm_names(), ArmHitMissTally(flawless))
     comparison = compare_candidate_with_baseline(terms, arms, dict.fromkeys(arms), judge_of)
@@ -97,9 +85,7 @@ def check_plan_has_enough_cases(
         if test.units and test.has_too_few_independent_units
     )
     if terms.compare and terms.compare.better_by:
-        always_wrong = {
-            scope: _swap_tally_hits_and_misses(tally) for scope, tally in flawless.scopes.items()
-        }
+        always_wrong = {scope: _swap_tally_hits_and_misses(tally) for scope, tally in flawless.scopes.items()}
         arms[terms.compare.baseline] = ArmHitMissTally(flawless._replace(scopes=always_wrong))
         best = compare_candidate_with_baseline(terms, arms, dict.fromkeys(arms), judge_of)
         faults += (
@@ -108,9 +94,7 @@ def check_plan_has_enough_cases(
             for test in (best.tests if best else ())
             if test.better_by and not (test.passed or test.has_too_few_independent_units)
         )
-    places = dict.fromkeys(
-        test.describe_compared_stratum() for test in tests if not (test.passed or test.better_by)
-    )
+    places = dict.fromkeys(test.describe_compared_stratum() for test in tests if not (test.passed or test.better_by))
     cautions = [_warn_of_too_few_cases([*places])] if places else []
     if any(gate.unit not in (None, "case") for gate in gates):
         advice = TOO_FEW_UNITS_ADVICE
@@ -118,9 +102,7 @@ def check_plan_has_enough_cases(
         advice = 'Add cases from elsewhere, or say unit = "case" for the whole plan.'
     else:
         advice = "Add cases. Identical records count as one, and so do the cases of one fix."
-    refusal = (
-        make_too_few_cases_error(terms, faults, gates, confidences, advice) if faults else None
-    )
+    refusal = make_too_few_cases_error(terms, faults, gates, confidences, advice) if faults else None
     return SampleSufficiencyResult(gates, cautions, sources, refusal)
 
 
@@ -150,23 +132,17 @@ def _list_slice_mistake_allowances(
         for metric, bound in get_stratum_gate_thresholds(judge.terms, stratum, part).items():
             side, cases = METRICS[metric].side, len(part.trials[metric].hits)
             place = stratum.of_class, stratum.slice, stratum.rung
-            gate = GateMistakeAllowance(
-                whole.scope or "", metric, side, bound, cases, cases, 0, *place
-            )
+            gate = GateMistakeAllowance(whole.scope or "", metric, side, bound, cases, cases, 0, *place)
             yield _adjust_allowance_for_clustering(judge, gate, part)
 
 
 def _adjust_allowance_for_clustering(
     judge: ArmGateEvaluator, gate: GateMistakeAllowance, flawless: StratumHitMissTally
 ) -> GateMistakeAllowance:
-    unit = judge.choose_independence_unit(
-        gate.metric, CaseSubsetSelector(gate.scope, None, gate.of_class, gate.rung)
-    )
+    unit = judge.choose_independence_unit(gate.metric, CaseSubsetSelector(gate.scope, None, gate.of_class, gate.rung))
     assert unit
     definition, trials = METRICS[gate.metric], flawless.trials[gate.metric]
-    no_mistakes = definition.convert_hits_to_mistake_sample(
-        trials.group_hits_into_cluster_sample(unit)
-    )
+    no_mistakes = definition.convert_hits_to_mistake_sample(trials.group_hits_into_cluster_sample(unit))
     squares = sum(size * size * count for (size, _), count in no_mistakes.units.items())
     effective = no_mistakes.total_case_count**2 // squares if squares else 0
     gate = replace(gate, unit=unit, units=no_mistakes.cluster_count, effective=effective)
@@ -176,24 +152,16 @@ def _adjust_allowance_for_clustering(
         return passes_gate(judge.confidence, gate.metric, gate.bound, sample, unit)
 
     if not passes_with(no_mistakes):
-        needed = find_smallest_int_satisfying(
-            lambda count: passes_with(make_independent_case_sample(0, count))
-        )
+        needed = find_smallest_int_satisfying(lambda count: passes_with(make_independent_case_sample(0, count)))
         if needed is None:
             return replace(gate, mistakes=None, more_cases=None)
         more = max(needed - effective, 1)
         return replace(gate, mistakes=None, more_cases=gate.more_cases or more, more_units=more)
-    if (
-        no_mistakes.are_cases_independent
-        or not gate.mistakes
-        or definition.compute_max_mistake_rate(gate.bound) >= 1
-    ):
+    if no_mistakes.are_cases_independent or not gate.mistakes or definition.compute_max_mistake_rate(gate.bound) >= 1:
         return gate
     max_mistakes = gate.mistakes
     spread = partial(_spread_mistakes_over_clusters, no_mistakes, are_added=definition.mistakes_add)
-    too_many = find_smallest_int_satisfying(
-        lambda count: count > max_mistakes or not passes_with(spread(count))
-    )
+    too_many = find_smallest_int_satisfying(lambda count: count > max_mistakes or not passes_with(spread(count)))
     return replace(gate, mistakes=(too_many or 1) - 1)
 
 
@@ -216,10 +184,7 @@ def _describe_gate_sample_shortfall(gate: GateMistakeAllowance, census: Census) 
     if gate.unit is None or gate.units is None:
         return None
     units = format_independent_unit_count(gate.units, gate.unit)
-    has = (
-        f'The gate "{gate.describe_gate_threshold()}" has only '
-        f"{units} in {gate.describe_gate_stratum()}."
-    )
+    has = f'The gate "{gate.describe_gate_threshold()}" has only {units} in {gate.describe_gate_stratum()}.'
     is_claim = METRICS[gate.metric].compute_max_mistake_rate(gate.bound) < 1
     # A pilot never authorizes, so it may count its few cases as they are.
     if (
@@ -227,10 +192,7 @@ def _describe_gate_sample_shortfall(gate: GateMistakeAllowance, census: Census) 
         and gate.units < MIN_INDEPENDENT_UNITS
         and not (gate.unit == "case" and is_too_small_to_authorize(census))
     ):
-        return (
-            f"{has} A claim needs "
-            f"{max(MIN_INDEPENDENT_UNITS, gate.units + (gate.more_units or 0))}."
-        )
+        return f"{has} A claim needs {max(MIN_INDEPENDENT_UNITS, gate.units + (gate.more_units or 0))}."
     if not gate.more_units:
         return None
     if gate.effective != gate.units:

@@ -37,13 +37,9 @@ class MetricHitsPerCase(NamedTuple):
             return self
         kept = [index not in indexes for index in range(len(self.hits))]
         distinct = {name: len({*compress(column, kept)}) for name, column in self.sources.items()}
-        grouping = CaseClusterAssignments(
-            *(column and [*compress(column, kept)] for column in self.grouping)
-        )
+        grouping = CaseClusterAssignments(*(column and [*compress(column, kept)] for column in self.grouping))
         cases = [*compress(self.cases, kept)]
-        return MetricHitsPerCase(
-            [*compress(self.hits, kept)], distinct, grouping, self.extra, cases=cases
-        )
+        return MetricHitsPerCase([*compress(self.hits, kept)], distinct, grouping, self.extra, cases=cases)
 
     def count_cases_and_hits_per_cluster(
         self, unit: IndependenceUnit | None
@@ -62,21 +58,13 @@ class MetricHitsPerCase(NamedTuple):
         sets, extra = unit and self.grouping.sets, sum(self.extra.values())
         return extra + (sum(n * n for n in Counter(sets).values()) if sets else len(self.hits))
 
-    def group_hits_into_cluster_sample(
-        self, unit: IndependenceUnit | None
-    ) -> ClusteredHitMissSample:
-        if not self.grouping.get_cluster_id_per_case(unit) and not (
-            self.extra and unit == "repository"
-        ):
-            return make_independent_case_sample(
-                sum(self.hits), len(self.hits) + sum(self.extra.values())
-            )
+    def group_hits_into_cluster_sample(self, unit: IndependenceUnit | None) -> ClusteredHitMissSample:
+        if not self.grouping.get_cluster_id_per_case(unit) and not (self.extra and unit == "repository"):
+            return make_independent_case_sample(sum(self.hits), len(self.hits) + sum(self.extra.values()))
         sizes, hits = self.count_cases_and_hits_per_cluster(unit)
         units = Counter(zip(sizes.values(), map(hits.get, sizes, repeat(0)), strict=True))
         flawless = Counter(self.flawless.get_cluster_id_per_case(unit) or ())
-        frame = (
-            (flawless.total(), sum(size * size for size in flawless.values())) if flawless else None
-        )
+        frame = (flawless.total(), sum(size * size for size in flawless.values())) if flawless else None
         return ClusteredHitMissSample(units, self.sum_squared_duplicate_sizes(unit), frame)
 
 

@@ -19,9 +19,7 @@ class UnionFind:
         return name
 
     def merge_disjoint_sets(self, one: str, other: str) -> None:
-        if (one := self.find_disjoint_set_root(one)) != (
-            other := self.find_disjoint_set_root(other)
-        ):
+        if (one := self.find_disjoint_set_root(one)) != (other := self.find_disjoint_set_root(other)):
             self._parents[one] = other
 
 

@@ -105,9 +105,7 @@ def list_build_mismatch_refusals(
 ) -> list[Refused]:
     """Return a refusal, in a list, if a build's version or files are not the planned ones."""
     planned = terms.resolve_arm_definition(arm)
-    build = (
-        None if files is None else digest_build_files([Path(file) for file in files], planned.files)
-    )
+    build = None if files is None else digest_build_files([Path(file) for file in files], planned.files)
     try:
         require_build_matches_measured(arm, planned, version, build)
     except Refused as refusal:

@@ -121,19 +121,13 @@ def decide(
     """
     stated_upstream = None if upstream is None else _parse_upstream_ship_verdict(upstream)
     given_pin = read_trusted_ledger_pin(trust)
-    request = (
-        None if evidence is None or evidence == "" else read_shipping_decision_request(evidence)
-    )
+    request = None if evidence is None or evidence == "" else read_shipping_decision_request(evidence)
     chosen_scopes = tuple(sorted({spelling.parse_scope(scope) for scope in scopes}))
     judged: dict[ScreenedEvidenceFile, ScreenedEvidenceFile] = {}
 
     def make_decision(view: View, time: str) -> tuple[Decision, list[AcceptedEvidenceFile]]:
-        faults, accepted = screen_evidence_against_policy(
-            view.state, plan, request, datetime.fromisoformat(time)
-        )
-        result = _build_provisional_ship_decision(
-            ledger, view, plan, arm, chosen_scopes, pin, version, files
-        )
+        faults, accepted = screen_evidence_against_policy(view.state, plan, request, datetime.fromisoformat(time))
+        result = _build_provisional_ship_decision(ledger, view, plan, arm, chosen_scopes, pin, version, files)
         faults = [*result.faults, *faults]
         shown = [judged.get(record, record) for record, _ in accepted]
         earlier = get_stated_or_last_upstream_verdict(view.state, plan, stated_upstream)
@@ -142,9 +136,7 @@ def decide(
         return result, accepted
 
     vouching = TrustedLedgerPinFinder(ledger, given_pin)
-    ledger.open_ledger_log(given_pin).rebuild_state_without_cache(
-        given_pin, vouching.note_ledger_commit_signer
-    )
+    ledger.open_ledger_log(given_pin).rebuild_state_without_cache(given_pin, vouching.note_ledger_commit_signer)
     pin = vouching.find_trusted_ledger_pin()
     require_no_missing_spend_event(ledger.ledger_log, ledger.view().state)
     if check:
@@ -160,13 +152,9 @@ def decide(
         from heldout.shipping.relevance_judge import ask_judge_if_evidence_relevant
 
         for record, content in make_decision(reader.view, reader.time)[1]:
-            opinion = ask_judge_if_evidence_relevant(
-                policy.judge, policy.criteria[record.criterion], record, content
-            )
+            opinion = ask_judge_if_evidence_relevant(policy.judge, policy.criteria[record.criterion], record, content)
             judged[record] = replace(record, opinion=opinion)
-        ledger.commit_ledger_events(
-            lambda latest: _list_judge_doubt_events(latest.state, plan, judged.values())
-        )
+        ledger.commit_ledger_events(lambda latest: _list_judge_doubt_events(latest.state, plan, judged.values()))
     attempts: list[Decision] = []
 
     def record_decision(transaction: Transaction) -> list[Event]:
@@ -195,9 +183,7 @@ def set_evidence_policy(
 
     `file` is a TOML file's path, a dict or a `PolicyFile`.
     """
-    return commit_proposal_to_ledger(
-        ledger, EvidencePolicySet(read_evidence_policy(file)), idempotency_key
-    )
+    return commit_proposal_to_ledger(ledger, EvidencePolicySet(read_evidence_policy(file)), idempotency_key)
 
 
 def current_evidence_policy(ledger: Connection) -> EvidencePolicyWithDigest:
@@ -276,10 +262,7 @@ def _build_provisional_ship_decision(
         raise
     except Refused as refusal:
         refusals.append(refusal)
-    faults = [
-        FailedReleaseCheck("custody", error.reason, error.message[:MAX_TEXT_FIELD_CHARS])
-        for error in refusals
-    ]
+    faults = [FailedReleaseCheck("custody", error.reason, error.message[:MAX_TEXT_FIELD_CHARS]) for error in refusals]
     return Decision(
         decision="HOLD",
         plan=plan,
@@ -298,9 +281,7 @@ def _build_provisional_ship_decision(
     )
 
 
-def _list_judge_doubt_events(
-    state: State, plan: str, judged: Iterable[ScreenedEvidenceFile]
-) -> list[Event]:
+def _list_judge_doubt_events(state: State, plan: str, judged: Iterable[ScreenedEvidenceFile]) -> list[Event]:
     """Return an event for each piece of evidence that an advisory judge newly doubts."""
     policy = get_evidence_policy(state)
     if not (policy and policy.judge and policy.judge.mode == "advisory"):
@@ -309,10 +290,7 @@ def _list_judge_doubt_events(
         EvidenceQueried(plan, item.criterion, item.digest)
         for item in judged
         if item.opinion and item.opinion.relevant is False
-        if all(
-            q.evidence != item.digest
-            for q in list_judge_evidence_doubts(state, plan, item.criterion)
-        )
+        if all(q.evidence != item.digest for q in list_judge_evidence_doubts(state, plan, item.criterion))
     ]
 
 

@@ -71,22 +71,14 @@ def screen_evidence_against_policy(
     digests = Counter(item.sha256 for item in items)
     for item in items:
         if names[item.criterion, item.name] > 1 or digests[item.sha256] > 1:
-            faults.append(
-                _make_failed_evidence_check(
-                    item.criterion, item.name, "duplicate", "is given twice"
-                )
-            )
-        elif isinstance(
-            result := _screen_evidence_file(item, plan, criteria, now), AcceptedEvidenceFile
-        ):
+            faults.append(_make_failed_evidence_check(item.criterion, item.name, "duplicate", "is given twice"))
+        elif isinstance(result := _screen_evidence_file(item, plan, criteria, now), AcceptedEvidenceFile):
             accepted.append(result)
         else:
             faults.append(_make_failed_evidence_check(item.criterion, item.name, *result))
     for name, criterion in criteria.items():
         absent = (need for need in criterion.needs if (name, need) not in names)
-        faults += (
-            _make_failed_evidence_check(name, need, "missing", "is not given") for need in absent
-        )
+        faults += (_make_failed_evidence_check(name, need, "missing", "is not given") for need in absent)
         faults += _find_criterion_approval_faults(state, plan, name, criterion, now)
     return faults, accepted
 
@@ -124,9 +116,7 @@ def _screen_evidence_file(
         with suppress(OverflowError):
             ends.append(made + timedelta(days=criterion.valid_days))
     until = spelling.format_utc_time(min(ends)) if ends else None
-    return AcceptedEvidenceFile(
-        ScreenedEvidenceFile(item.criterion, item.name, item.sha256, until=until), content
-    )
+    return AcceptedEvidenceFile(ScreenedEvidenceFile(item.criterion, item.name, item.sha256, until=until), content)
 
 
 def _find_evidence_expiry_fault(
@@ -147,23 +137,15 @@ def _find_criterion_approval_faults(
     for review in list_criterion_reviews(state, plan, name):
         made, expires = _parse_event_timestamp(review.time), _parse_event_timestamp(review.until)
         if not review.holds:
-            yield _make_failed_evidence_check(
-                name, None, "failed", f"was refused by {review.actor}"
-            )
+            yield _make_failed_evidence_check(name, None, "failed", f"was refused by {review.actor}")
             continue
         approvals.append(review)
         if not _find_evidence_expiry_fault(criterion, made, expires, now):
             unexpired.append(review)
     if (count := count_distinct_reviewers(state, unexpired)) < criterion.approvals:
-        reason = (
-            "expired"
-            if count_distinct_reviewers(state, approvals) >= criterion.approvals
-            else "missing"
-        )
+        reason = "expired" if count_distinct_reviewers(state, approvals) >= criterion.approvals else "missing"
         needed = format_count(criterion.approvals, "approval")
-        yield _make_failed_evidence_check(
-            name, None, reason, f"needs {needed}, and has {count} in force"
-        )
+        yield _make_failed_evidence_check(name, None, reason, f"needs {needed}, and has {count} in force")
     if is_criterion_awaiting_review(state, plan, name):
         cause = "has evidence that the policy's judge doubts, and no reviewer has answered"
         yield _make_failed_evidence_check(name, None, "under_review", cause)
@@ -177,9 +159,7 @@ def _parse_event_timestamp(text: str | None) -> datetime | None:
         return datetime(1970, 1, 1, tzinfo=UTC)
 
 
-def _make_failed_evidence_check(
-    criterion: str, evidence: str | None, reason: str, cause: str
-) -> FailedReleaseCheck:
+def _make_failed_evidence_check(criterion: str, evidence: str | None, reason: str, cause: str) -> FailedReleaseCheck:
     subject = f'The evidence "{evidence}" for the' if evidence else "The"
     message = f'{subject} criterion "{criterion}" {cause[:1700]}.'
     return FailedReleaseCheck(f"evidence {criterion}", f"evidence_{reason}", message)

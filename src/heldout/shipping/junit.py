@@ -105,9 +105,7 @@ def _sum_junit_suite_attribute(suite: XmlElement, attribute: str) -> int:
     return sum(_sum_junit_suite_attribute(child, attribute) for child in nested)
 
 
-def _count_junit_tests_by_outcome(
-    suite: XmlElement, runners: list[JUnitRunnerQuirks]
-) -> _JUnitTestCounts:
+def _count_junit_tests_by_outcome(suite: XmlElement, runners: list[JUnitRunnerQuirks]) -> _JUnitTestCounts:
     ran = failed = skipped = 0
     for child in suite.children:
         if child.tag in JUNIT_SUITE_TAGS:
@@ -117,9 +115,7 @@ def _count_junit_tests_by_outcome(
             has_run = outcome != "skipped" and not _is_junit_test_skipped(child)
             part = _JUnitTestCounts(has_run, outcome == "failed", outcome == "skipped")
         else:
-            part = _JUnitTestCounts(
-                failed=any(child.find_xml_elements_by_tag(*_JUNIT_FAILURE_TAGS))
-            )
+            part = _JUnitTestCounts(failed=any(child.find_xml_elements_by_tag(*_JUNIT_FAILURE_TAGS)))
         ran, failed, skipped = ran + part.ran, failed + part.failed, skipped + part.skipped
     unlisted_skips = max(suite.read_int_xml_attribute("skipped") - skipped, 0)
     if suite.get_xml_attribute("tests") and suite.read_int_xml_attribute("tests") <= unlisted_skips:

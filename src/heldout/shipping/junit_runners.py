@@ -48,25 +48,16 @@ def _make_any_junit_suite_predicate(
 
 def _read_nodejs_test_totals(root: XmlElement) -> dict[str, int]:
     comments = (child.text[0] for child in root.children if child.tag == "#comment")
-    return {
-        total[1]: int(total[2])
-        for total in map(_NODEJS_TEST_TOTAL_PATTERN.fullmatch, comments)
-        if total
-    }
+    return {total[1]: int(total[2]) for total in map(_NODEJS_TEST_TOTAL_PATTERN.fullmatch, comments) if total}
 
 
 def _is_todo_test(case: XmlElement) -> bool:
-    return any(
-        skip.get_xml_attribute("type") == "todo"
-        for skip in case.find_xml_elements_by_tag("skipped")
-    )
+    return any(skip.get_xml_attribute("type") == "todo" for skip in case.find_xml_elements_by_tag("skipped"))
 
 
 def _find_nodejs_test_outcome(case: XmlElement) -> JUnitOutcome | None:
     # A test marked as to do may fail. A file with no test in it is listed as a test.
-    is_empty_file = (
-        re.fullmatch(r"\S+\.[cm]?[jt]s", case.get_xml_attribute("name")) and not case.children
-    )
+    is_empty_file = re.fullmatch(r"\S+\.[cm]?[jt]s", case.get_xml_attribute("name")) and not case.children
     return "skipped" if _is_todo_test(case) or is_empty_file else None
 
 
@@ -80,9 +71,7 @@ def _find_nodejs_test_run_failure(root: XmlElement) -> str | None:
 
 def _find_ctest_outcome(case: XmlElement) -> JUnitOutcome | None:
     # CTest fails the run for a test that it could not start, yet writes it as skipped.
-    reasons = (
-        skip.get_xml_attribute("message") for skip in case.find_xml_elements_by_tag("skipped")
-    )
+    reasons = (skip.get_xml_attribute("message") for skip in case.find_xml_elements_by_tag("skipped"))
     return "failed" if any(why.startswith(_CTEST_START_ERROR_PREFIXES) for why in reasons) else None
 
 
@@ -101,9 +90,7 @@ def _find_dotnet_test_run_failure(root: XmlElement) -> str | None:
 KNOWN_JUNIT_RUNNER_QUIRKS = (
     JUnitRunnerQuirks(
         "pytest",
-        _make_any_junit_suite_predicate(
-            lambda suite: suite.get_xml_attribute("name") in ("pytest", "pytest tests")
-        ),
+        _make_any_junit_suite_predicate(lambda suite: suite.get_xml_attribute("name") in ("pytest", "pytest tests")),
         counts_cases=False,  # It counts subtests too.
     ),
     JUnitRunnerQuirks(
@@ -119,54 +106,41 @@ KNOWN_JUNIT_RUNNER_QUIRKS = (
     JUnitRunnerQuirks(
         "Maven Surefire",
         lambda root: (
-            re.search("surefire|failsafe", root.get_xml_attribute("xsi:noNamespaceSchemaLocation"))
-            is not None
+            re.search("surefire|failsafe", root.get_xml_attribute("xsi:noNamespaceSchemaLocation")) is not None
         ),
         # Version 2 counts each attempt, also the failed ones of a test that passed in the end.
         counts_cases=False,
-        count_excused_failures=lambda suite: len(
-            [*suite.find_xml_elements_by_tag("flakyfailure", "flakyerror")]
-        ),
+        count_excused_failures=lambda suite: len([*suite.find_xml_elements_by_tag("flakyfailure", "flakyerror")]),
     ),
     JUnitRunnerQuirks(
         "GoogleTest",
         lambda root: root.tag == "testsuites" and root.get_xml_attribute("name") == "AllTests",
-        find_fault=lambda root: (
-            None if root.get_xml_attribute("failures") else "it only lists the tests"
-        ),
+        find_fault=lambda root: None if root.get_xml_attribute("failures") else "it only lists the tests",
     ),
     JUnitRunnerQuirks(
         "Catch2 and doctest",
         _make_any_junit_suite_predicate(
-            lambda suite: (
-                suite.get_xml_attribute("hostname") == "tbd"
-                or suite.get_xml_attribute("doctest_version")
-            )
+            lambda suite: suite.get_xml_attribute("hostname") == "tbd" or suite.get_xml_attribute("doctest_version")
         ),
         counts_cases=False,  # They count assertions.
     ),
     JUnitRunnerQuirks(
         "CTest",
         lambda root: any(
-            case.get_xml_attribute("status") == "notrun"
-            for case in root.find_xml_elements_by_tag("testcase")
+            case.get_xml_attribute("status") == "notrun" for case in root.find_xml_elements_by_tag("testcase")
         ),
         find_outcome=_find_ctest_outcome,
     ),
     JUnitRunnerQuirks(
         "PHPUnit",
         _make_any_junit_suite_predicate(
-            lambda suite: (
-                suite.get_xml_attribute("assertions") and suite.get_xml_attribute("warnings")
-            )
+            lambda suite: suite.get_xml_attribute("assertions") and suite.get_xml_attribute("warnings")
         ),
         find_outcome=_find_phpunit_outcome,
     ),
     JUnitRunnerQuirks(
         "JunitXml.TestLogger for .NET",
-        _make_any_junit_suite_predicate(
-            lambda suite: suite.get_xml_attribute("name").endswith((".dll", ".exe"))
-        ),
+        _make_any_junit_suite_predicate(lambda suite: suite.get_xml_attribute("name").endswith((".dll", ".exe"))),
         find_fault=_find_dotnet_test_run_failure,
     ),
 )

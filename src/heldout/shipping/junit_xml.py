@@ -28,9 +28,7 @@ class XmlElement:
         try:
             return int(self.get_xml_attribute(attribute) or 0)
         except ValueError:
-            raise make_invalid_junit_error(
-                self.line, f'"{attribute}" is not a whole number'
-            ) from None
+            raise make_invalid_junit_error(self.line, f'"{attribute}" is not a whole number') from None
 
     def find_xml_elements_by_tag(self, *tags: str) -> Iterator["XmlElement"]:
         """Yield each element with one of the tags, from this element and all its descendants."""
@@ -52,9 +50,7 @@ def parse_junit_xml(data: bytes) -> XmlElement:
     def open_element(tag: str, attributes: dict[str, str]) -> None:
         element = XmlElement(tag.rpartition(":")[2].lower(), attributes, parser.CurrentLineNumber)
         if len(stack) == 1 and element.tag not in JUNIT_SUITE_TAGS:
-            raise make_invalid_junit_error(
-                element.line, f"its root is {quote_value(tag)}, which is not a test suite"
-            )
+            raise make_invalid_junit_error(element.line, f"its root is {quote_value(tag)}, which is not a test suite")
         if len(stack) > MAX_NESTING_DEPTH:
             raise make_invalid_junit_error(element.line, "elements are nested too deeply")
         stack[-1].children.append(element)
@@ -69,9 +65,7 @@ def parse_junit_xml(data: bytes) -> XmlElement:
         stack[-1].children.append(XmlElement("#comment", {}, parser.CurrentLineNumber, text=[text]))
 
     def refuse_doctype(*_declaration: object) -> None:
-        raise make_invalid_junit_error(
-            parser.CurrentLineNumber, "it has a DOCTYPE, which could declare entities"
-        )
+        raise make_invalid_junit_error(parser.CurrentLineNumber, "it has a DOCTYPE, which could declare entities")
 
     parser.StartDoctypeDeclHandler = refuse_doctype
     parser.StartElementHandler = open_element

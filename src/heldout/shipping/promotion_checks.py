@@ -12,9 +12,7 @@ from heldout.ledger.state import State
 from heldout.shipping.evidence_screening import find_lapsed_evidence
 
 
-def find_promotion_refusals(
-    state: State, terms: Terms, arm: str, scope: str | None, time: str
-) -> Iterator[Refused]:
+def find_promotion_refusals(state: State, terms: Terms, arm: str, scope: str | None, time: str) -> Iterator[Refused]:
     plan, policy = terms.name, get_evidence_policy(state)
     last = state.get(RELEASE_DECISIONS_TABLE, f"{plan}/{arm}")
     option = "" if terms.list_candidate_arms() == [arm] else f" --arm {arm}"
@@ -32,9 +30,7 @@ def find_promotion_refusals(
     if not policy:
         return
     if arm not in terms.list_candidate_arms():
-        message = (
-            f"The ledger has an evidence policy, and only the candidate of {plan} can meet it."
-        )
+        message = f"The ledger has an evidence policy, and only the candidate of {plan} can meet it."
         yield Refused("not_candidate", message, f"Make {arm} the candidate of a plan on new cases.")
         return
     wanted = {scope} & {*terms.scopes} if scope else {*terms.scopes}

@@ -35,22 +35,16 @@ def ask_judge_if_evidence_relevant(
         "name": evidence.name,
         "text": data[:_MAX_EVIDENCE_BYTES].decode(errors="replace"),
     }
-    environment = {
-        name: value for name, value in os.environ.items() if not name.startswith("HELDOUT_")
-    }
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("HELDOUT_")}
     with scratch_folders.hold_scratch_folder() as folder:
         (folder / "stdin").write_bytes(msgspec.json.encode(question))
         launch = SubprocessLaunchSpec(list(judge.command), environment, Path.cwd(), "")
         try:
-            process = run_process_with_limits(
-                launch, folder, judge.seconds, _MAX_MEMORY_BYTES, Event()
-            )
+            process = run_process_with_limits(launch, folder, judge.seconds, _MAX_MEMORY_BYTES, Event())
             with (folder / "stdout").open("rb") as out:
                 reply = msgspec.json.decode(out.read(_MAX_REPLY_BYTES), type=_RelevanceJudgeReply)
         except (OSError, msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-            return EvidenceRelevanceOpinion(
-                None, "the judge did not start, or did not print the expected JSON"
-            )
+            return EvidenceRelevanceOpinion(None, "the judge did not start, or did not print the expected JSON")
     if process.code or process.overrun:
         return EvidenceRelevanceOpinion(None, "the judge failed, or ran out of time")
     reason = redact_secrets(reply.reason.strip())[:MAX_TEXT_FIELD_CHARS]

@@ -46,19 +46,13 @@ def decide_shipping_command(
     ledger: Connection,
     plan: PlanNameCliArgument,
     arm: ArmNameOption = None,
-    scope: Annotated[
-        list[str] | None, typer.Option(help="A claimed scope to decide on. Default: all.")
-    ] = None,
-    evidence: Annotated[
-        str | None, typer.Option(metavar="FILE", help="A request: the evidence, by digest.")
-    ] = None,
+    scope: Annotated[list[str] | None, typer.Option(help="A claimed scope to decide on. Default: all.")] = None,
+    evidence: Annotated[str | None, typer.Option(metavar="FILE", help="A request: the evidence, by digest.")] = None,
     upstream: Annotated[
         str | None,
         typer.Option(metavar="VERDICT", help="An earlier gate's PROMOTE, HOLD or ROLLBACK."),
     ] = None,
-    check: Annotated[
-        bool, typer.Option("--check", help="Needs no key, and records nothing.")
-    ] = False,
+    check: Annotated[bool, typer.Option("--check", help="Needs no key, and records nothing.")] = False,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print a CI job's summary.")] = False,
     version: VersionToShipOption = None,
     files: ShippedBuildPathsOption = None,
@@ -89,9 +83,7 @@ def decide_shipping_command(
 
 def show_or_set_evidence_policy(
     ledger: Connection,
-    file: Annotated[
-        str | None, typer.Argument(metavar="[FILE]", help="A policy in TOML, to propose.")
-    ] = None,
+    file: Annotated[str | None, typer.Argument(metavar="[FILE]", help="A policy in TOML, to propose.")] = None,
     once: IdempotencyKeyOption = None,
 ) -> CommandOutput:
     """Show what evidence a decision needs, or propose a new policy."""
@@ -132,9 +124,7 @@ def review_evidence_criterion_command(
         idempotency_key=once,
     )
     lines = [f"Recorded: {event.summary}." for event in recorded.events]
-    return CommandOutput(
-        recorded, [*lines, *text.format_next_command_hint(f"heldout decide {plan} --check")]
-    )
+    return CommandOutput(recorded, [*lines, *text.format_next_command_hint(f"heldout decide {plan} --check")])
 
 
 def _format_ship_verdict_headline(result: "Decision") -> str:
@@ -222,9 +212,7 @@ def _format_markdown_table(header: Sequence[str], rows: Sequence[Sequence[str]])
 
 def _escape_markdown(cell: str) -> str:
     # CommonMark lets a backslash escape any ASCII punctuation.
-    return re.sub(
-        r"[!-*/:-@\[-`{-~]|(?<=\w)\.(?=[^\W\d])", r"\\\g<0>", escape_control_characters(cell)
-    )
+    return re.sub(r"[!-*/:-@\[-`{-~]|(?<=\w)\.(?=[^\W\d])", r"\\\g<0>", escape_control_characters(cell))
 
 
 def authorize_build_command(
@@ -239,13 +227,10 @@ def authorize_build_command(
     """Check that an arm may ship. Exit 0 only for a GO that still stands."""
     from heldout.shipping.authorize import authorize
 
-    result = authorize(
-        ledger, plan, arm=arm, scope=scope, version=version, files=files or None, trust=trust
-    )
+    result = authorize(ledger, plan, arm=arm, scope=scope, version=version, files=files or None, trust=trust)
     scopes = ", ".join("the whole set" if name == "all" else name for name in result.scopes)
     lines = [
-        f"Authorized: {result.arm} {result.version} is GO on {scopes}, "
-        f"measured on {result.labels} labels.",
+        f"Authorized: {result.arm} {result.version} is GO on {scopes}, measured on {result.labels} labels.",
         *format_what_arm_go_claims(result.claim),
         *format_replaced_output_warning(result.replacements),
         *text.format_warning_lines(map(_PENDING_PROPOSAL_WARNING_TEMPLATE.format, result.waiting)),
@@ -260,6 +245,4 @@ def _format_comparison_case_count(test: "MetricComparisonResult") -> str:
     from heldout.scoring.figures import format_case_source_counts
 
     sources = format_case_source_counts(test.distinct, test.units or None, test.compared_case_count)
-    return (
-        f"{test.compared_case_count:,} ({sources})" if sources else f"{test.compared_case_count:,}"
-    )
+    return f"{test.compared_case_count:,} ({sources})" if sources else f"{test.compared_case_count:,}"

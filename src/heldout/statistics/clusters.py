@@ -69,24 +69,18 @@ def make_independent_case_sample(hits: int, cases: int) -> ClusteredHitMissSampl
     return ClusteredHitMissSample(+Counter({(1, 1): hits, (1, 0): cases - hits}), cases)
 
 
-def is_rate_upper_bound_within_limit(
-    sample: ClusteredHitMissSample, limit: Decimal, confidence: str
-) -> bool:
+def is_rate_upper_bound_within_limit(sample: ClusteredHitMissSample, limit: Decimal, confidence: str) -> bool:
     """Return whether the sample shows that the true rate of hits is at most `limit`.
 
     The test is monotone: turning a hit into a miss never makes it fail.
     """
     if sample.are_cases_independent:
-        return (
-            wilson_interval(sample.total_hit_count, sample.total_case_count, confidence)[1] <= limit
-        )
+        return wilson_interval(sample.total_hit_count, sample.total_case_count, confidence)[1] <= limit
     with localcontext(DECIMAL_CONTEXT):
         return _make_rate_upper_bound_test(sample, confidence)(limit)
 
 
-def compute_clustered_rate_interval(
-    sample: ClusteredHitMissSample, confidence: str
-) -> tuple[Decimal, Decimal]:
+def compute_clustered_rate_interval(sample: ClusteredHitMissSample, confidence: str) -> tuple[Decimal, Decimal]:
     """Return a clustered rate's two-sided interval, which is Wilson's for independent cases."""
     if sample.are_cases_independent:
         return wilson_interval(sample.total_hit_count, sample.total_case_count, confidence)
@@ -94,14 +88,10 @@ def compute_clustered_rate_interval(
         max_miss_rate = bisect_upper_confidence_bound(
             _make_rate_upper_bound_test(sample.swap_hits_and_misses(), confidence), 0
         )
-        return 1 - max_miss_rate, bisect_upper_confidence_bound(
-            _make_rate_upper_bound_test(sample, confidence), 0
-        )
+        return 1 - max_miss_rate, bisect_upper_confidence_bound(_make_rate_upper_bound_test(sample, confidence), 0)
 
 
-def compute_effective_sample_size(
-    sample: ClusteredHitMissSample, upper: Decimal, confidence: str
-) -> int:
+def compute_effective_sample_size(sample: ClusteredHitMissSample, upper: Decimal, confidence: str) -> int:
     """Return how many independent cases with the same rate would give the same upper bound."""
     if sample.are_cases_independent or sample.total_hit_count == sample.total_case_count:
         return sample.cluster_count
@@ -139,11 +129,7 @@ class ClusteredErrorRateScoreTest:
         # variance is too small, by the mistakes that it lacks times the size of a clump.
         neighbours = max(typical_size - copies, Decimal(0))
         # False alarms can gather even in a unit of two real cases.
-        expected = (
-            copies
-            + neighbours * _CLUSTER_SHARE_FAILING_TOGETHER
-            + (min(neighbours, Decimal(1)) if frame else 0)
-        )
+        expected = copies + neighbours * _CLUSTER_SHARE_FAILING_TOGETHER + (min(neighbours, Decimal(1)) if frame else 0)
         self.clump = max(expected, max(Decimal(mistakes) for _, mistakes, _ in rows) - 1)
 
     def shows_error_rate_within_limit(self, limit: Decimal, skew: Decimal) -> bool:
@@ -170,15 +156,11 @@ class ClusteredErrorRateScoreTest:
 def bisect_upper_confidence_bound(accepts: Callable[[Decimal], bool], lowest: int) -> Decimal:
     """Return the least limit from `lowest` to 1 that a test accepts."""
     steps = range(lowest * _CONFIDENCE_BOUND_GRID_STEPS, _CONFIDENCE_BOUND_GRID_STEPS)
-    found = bisect_left(
-        steps, True, key=lambda step: accepts(Decimal(step) / _CONFIDENCE_BOUND_GRID_STEPS)
-    )
+    found = bisect_left(steps, True, key=lambda step: accepts(Decimal(step) / _CONFIDENCE_BOUND_GRID_STEPS))
     return Decimal(steps.start + found) / _CONFIDENCE_BOUND_GRID_STEPS
 
 
-def _make_rate_upper_bound_test(
-    sample: ClusteredHitMissSample, confidence: str
-) -> Callable[[Decimal], bool]:
+def _make_rate_upper_bound_test(sample: ClusteredHitMissSample, confidence: str) -> Callable[[Decimal], bool]:
     cases, hits, z = (
         sample.total_case_count,
         sample.total_hit_count,

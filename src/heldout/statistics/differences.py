@@ -37,9 +37,7 @@ class TwoArmMistakesByCluster(NamedTuple):
     def swap_compared_arms(self) -> "TwoArmMistakesByCluster":
         units = {(c, d, a, b): count for (a, b, c, d), count in self.units.items()}
         both, ours, theirs, neither = self.table or (0, 0, 0, 0)
-        return TwoArmMistakesByCluster(
-            units, self.alike[::-1], self.table and (both, theirs, ours, neither)
-        )
+        return TwoArmMistakesByCluster(units, self.alike[::-1], self.table and (both, theirs, ours, neither))
 
     def extract_first_arm_mistakes(self) -> ClusteredHitMissSample:
         units = Counter[tuple[int, int]]()
@@ -65,24 +63,18 @@ def compute_error_rate_advantage(pairs: TwoArmMistakesByCluster) -> Decimal:
         )
 
 
-def compute_arm_advantage_interval(
-    pairs: TwoArmMistakesByCluster, confidence: str
-) -> tuple[Decimal, Decimal]:
+def compute_arm_advantage_interval(pairs: TwoArmMistakesByCluster, confidence: str) -> tuple[Decimal, Decimal]:
     """Return the two-sided interval for how much less often our arm errs than the other."""
     if pairs.table and pairs.extract_first_arm_mistakes().are_cases_independent:
         return paired_rate_difference_interval(*pairs.table, confidence)
     with localcontext(DECIMAL_CONTEXT):
-        max_loss = bisect_upper_confidence_bound(
-            _make_excess_error_rate_test(pairs, confidence), -1
-        )
+        max_loss = bisect_upper_confidence_bound(_make_excess_error_rate_test(pairs, confidence), -1)
         return -max_loss, bisect_upper_confidence_bound(
             _make_excess_error_rate_test(pairs.swap_compared_arms(), confidence), -1
         )
 
 
-def is_arm_advantage_significant(
-    pairs: TwoArmMistakesByCluster, least: Decimal, confidence: str
-) -> bool:
+def is_arm_advantage_significant(pairs: TwoArmMistakesByCluster, least: Decimal, confidence: str) -> bool:
     """Return whether the lower confidence bound on our arm's advantage is at least `least`."""
     if pairs.table and pairs.extract_first_arm_mistakes().are_cases_independent:
         return paired_rate_difference_interval(*pairs.table, confidence)[0] >= least
@@ -90,33 +82,23 @@ def is_arm_advantage_significant(
         return _make_excess_error_rate_test(pairs, confidence)(-least)
 
 
-def compute_paired_effective_size(
-    pairs: TwoArmMistakesByCluster, low: Decimal, confidence: str
-) -> int:
+def compute_paired_effective_size(pairs: TwoArmMistakesByCluster, low: Decimal, confidence: str) -> int:
     """Return how many independent cases with the same table would give the same lower bound."""
     ours, table = pairs.extract_first_arm_mistakes(), pairs.table
     if ours.are_cases_independent:
         return ours.total_case_count
     if not table:
-        return compute_effective_sample_size(
-            ours, compute_clustered_rate_interval(ours, confidence)[1], confidence
-        )
+        return compute_effective_sample_size(ours, compute_clustered_rate_interval(ours, confidence)[1], confidence)
 
     def is_enough(cases: int) -> bool:
-        both, first, second, neither = (
-            Decimal(count * cases) / ours.total_case_count for count in table
-        )
-        return paired_rate_difference_interval(both, first, second, neither, confidence)[
-            0
-        ] >= low - Decimal("1e-9")
+        both, first, second, neither = (Decimal(count * cases) / ours.total_case_count for count in table)
+        return paired_rate_difference_interval(both, first, second, neither, confidence)[0] >= low - Decimal("1e-9")
 
     with localcontext(DECIMAL_CONTEXT):
         return bisect_left(range(ours.total_case_count), True, 1, key=is_enough)
 
 
-def _make_excess_error_rate_test(
-    pairs: TwoArmMistakesByCluster, confidence: str
-) -> Callable[[Decimal], bool]:
+def _make_excess_error_rate_test(pairs: TwoArmMistakesByCluster, confidence: str) -> Callable[[Decimal], bool]:
     """Return a test of whether our arm's error rate exceeds the other's by at most a limit."""
     ours = pairs.extract_first_arm_mistakes()
     copies = Decimal(ours.alike) / ours.total_case_count
@@ -127,17 +109,13 @@ def _make_excess_error_rate_test(
     if pairs.table:
         # Units never make the interval narrower than that of the distinct cases.
         both, first, second, neither = (count / copies for count in pairs.table)
-        min_limit = max(
-            min_limit, -paired_rate_difference_interval(both, first, second, neither, confidence)[0]
-        )
+        min_limit = max(min_limit, -paired_rate_difference_interval(both, first, second, neither, confidence)[0])
     else:
         sure_limit = _bound_unpaired_excess_error_rate(pairs, confidence)
 
     def accepts(limit: Decimal) -> bool:
         skew = min(max(1 - 2 * limit, Decimal(0)), Decimal(1)) * totals.clump
-        return limit >= sure_limit or (
-            limit >= min_limit and totals.shows_error_rate_within_limit(limit, skew)
-        )
+        return limit >= sure_limit or (limit >= min_limit and totals.shows_error_rate_within_limit(limit, skew))
 
     return accepts
 
@@ -171,10 +149,7 @@ def _bound_unpaired_excess_error_rate(pairs: TwoArmMistakesByCluster, confidence
     This is the square-and-add method (Newcombe 1998). It serves where an arm has very few cases.
     """
     ours, theirs = pairs.split_mistakes_by_arm()
-    above = (
-        compute_clustered_rate_interval(ours, confidence)[1]
-        - Decimal(ours.total_hit_count) / ours.total_case_count
-    )
+    above = compute_clustered_rate_interval(ours, confidence)[1] - Decimal(ours.total_hit_count) / ours.total_case_count
     # Wilson's lower bound is too high for a few mistakes, unless half of one is taken off.
     corrected = max(theirs.total_hit_count - Decimal("0.5"), Decimal(0))
     lows = (

@@ -45,9 +45,7 @@ def newcombe_interval(
         )
         margins = (both + first) * (second + neither) * (both + second) * (first + neither)
         determinant = Decimal(both * neither - first * second)
-        corrected = (
-            max(determinant - Decimal(total) / 2, Decimal(0)) if determinant > 0 else determinant
-        )
+        corrected = max(determinant - Decimal(total) / 2, Decimal(0)) if determinant > 0 else determinant
         phi = corrected / Decimal(margins).sqrt() if margins else Decimal(0)
 
         def combine(a: Decimal, b: Decimal) -> Decimal:
@@ -72,9 +70,7 @@ def paired_rate_difference_interval(
     low, high = newcombe_interval(both, first, second, neither, confidence)
     with localcontext(DECIMAL_CONTEXT):
         total = Decimal(both + first + second + neither)
-        max_first, max_second = (
-            wilson_interval(only, total, confidence)[1] for only in (first, second)
-        )
+        max_first, max_second = (wilson_interval(only, total, confidence)[1] for only in (first, second))
         return min(low, first / total - max_second), max(high, max_first - second / total)
 
 

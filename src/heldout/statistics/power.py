@@ -30,9 +30,7 @@ class RequiredCasesAndPower(NamedTuple):
     checked_to: int
 
 
-def find_min_sample_size_for_power(
-    claim: "StatisticalPowerCalculator", target: float
-) -> RequiredCasesAndPower | None:
+def find_min_sample_size_for_power(claim: "StatisticalPowerCalculator", target: float) -> RequiredCasesAndPower | None:
     """Return the least sample size from which power stays at `target`, or None past MAX_CASES.
 
     Counts are whole, so power is a saw-tooth in the size and can dip after it is first enough.
@@ -41,9 +39,7 @@ def find_min_sample_size_for_power(
     guess, too_few = claim.estimate_cases_needed_for_power(target), 0
     if guess > 2 * MAX_SAMPLE_SIZE_SEARCHED:
         return None
-    while cases := _find_sample_size_reaching_power(
-        lambda size: power(size) >= target, too_few, ceil(guess)
-    ):
+    while cases := _find_sample_size_reaching_power(lambda size: power(size) >= target, too_few, ceil(guess)):
         run, beyond = claim.list_sizes_to_check_for_power_dip(cases)
         dips = [size for size in (*run, *beyond) if power(size) < target]
         if not dips:
@@ -108,9 +104,7 @@ class NonInferiorityPowerCalculator:
         self._advantage = float(cells.candidate - cells.baseline)
         self._effect_size = float(cells.candidate - cells.baseline + margin)
         self._wins = _BinomialDistribution(float(cells.candidate / discordant) if discordant else 0)
-        self._neither = _BinomialDistribution(
-            float(cells.neither / concordant) if concordant else 0
-        )
+        self._neither = _BinomialDistribution(float(cells.neither / concordant) if concordant else 0)
 
     def compute_statistical_power(self, cases: int) -> float:
         """Return the exact chance of showing non-inferiority with this many paired cases.
@@ -128,9 +122,7 @@ class NonInferiorityPowerCalculator:
         wins = bisect_left(range(fewest), 0.0, key=lambda wins: slack(wins, fewest - wins, 0))
         total = 0.0
         for discordant in likely:
-            passing, wins = self._power_given_discordant_pairs(
-                slack, discordant, cases - discordant, wins
-            )
+            passing, wins = self._power_given_discordant_pairs(slack, discordant, cases - discordant, wins)
             total += distribution.binomial_pmf(discordant, cases) * passing
         return total
 
@@ -144,13 +136,7 @@ class NonInferiorityPowerCalculator:
         # Dips are deep only where the discordant pairs vary little, and there a size costs least.
         sizes = max(
             4,
-            10_000
-            // (
-                len(
-                    _BinomialDistribution(self._discordance).find_likely_binomial_count_range(cases)
-                )
-                + 20
-            ),
+            10_000 // (len(_BinomialDistribution(self._discordance).find_likely_binomial_count_range(cases)) + 20),
         )
         end = cases + min(sizes, max(cases, 100))
         far = cases + min(cases, ceil(3 / self._effect_size))
@@ -161,9 +147,7 @@ class NonInferiorityPowerCalculator:
     ) -> tuple[float, int]:
         """Return the chance of passing given the discordant pairs, and a hint for the next call."""
         shared = self._neither.find_likely_binomial_count_range(concordant)
-        decide = partial(
-            self._decide_non_inferiority_if_certain, slack, discordant, concordant, shared
-        )
+        decide = partial(self._decide_non_inferiority_if_certain, slack, discordant, concordant, shared)
         failing = hint
         while failing >= 0 and decide(failing) is not False:
             failing -= 1
@@ -197,10 +181,7 @@ class NonInferiorityPowerCalculator:
         low, high = min(slacks), max(slacks)
         tolerance = high - low
         # The slack is smooth in the shared mistakes, but for a step where phi's correction sets in.
-        if any(
-            2 * (end * (concordant - end) - wins * losses) <= concordant + discordant
-            for end in ends
-        ):
+        if any(2 * (end * (concordant - end) - wins * losses) <= concordant + discordant for end in ends):
             tolerance += self._z**2
         return True if low > tolerance else False if high < -tolerance else None
 
@@ -231,9 +212,7 @@ class NonInferiorityPowerCalculator:
             result = lead * abs(lead) - (a * a - 2 * phi * a * b + b * b)
             if abs(result) > _FLOAT_TOLERANCE and spare > _FLOAT_TOLERANCE:
                 return result
-            lower, _ = paired_rate_difference_interval(
-                both, wins, losses, neither, self._confidence
-            )
+            lower, _ = paired_rate_difference_interval(both, wins, losses, neither, self._confidence)
             return _FLOAT_TOLERANCE if lower >= -self._margin else -_FLOAT_TOLERANCE
 
         return slack
@@ -281,9 +260,7 @@ class _BinomialDistribution:
         return total
 
 
-def _find_sample_size_reaching_power(
-    is_enough: Callable[[int], bool], too_few: int, guess: int
-) -> int | None:
+def _find_sample_size_reaching_power(is_enough: Callable[[int], bool], too_few: int, guess: int) -> int | None:
     """Return a sample size near `guess` that has enough power, where one case fewer has not."""
     low = high = min(max(guess, too_few + 1), MAX_SAMPLE_SIZE_SEARCHED)
     if high <= too_few:

@@ -64,9 +64,7 @@ def find_clusters_needed_for_margin(
         neither = round(tied * cells.neither / ties) if ties else 0
         units = {(size, lost, size, won): count for (won, lost, _), count in drawn.items()}
         cases = wins + losses + tied
-        pairs = TwoArmMistakesByCluster(
-            units, (cases, cases), (tied - neither, wins, losses, neither)
-        )
+        pairs = TwoArmMistakesByCluster(units, (cases, cases), (tied - neither, wins, losses, neither))
         return is_arm_advantage_significant(pairs, least, design.confidence)
 
     shares = float(cells.candidate), float(cells.baseline), float(ties)
@@ -80,11 +78,7 @@ def _simulate_clusters_for_power(
     passes: Callable[[Mapping[tuple[int, ...], int]], bool],
     target: float,
 ) -> RequiredClustersAndPower | None:
-    weights = [
-        *accumulate(
-            _dirichlet_multinomial_pmf(counts, shares, design.correlation) for counts in outcomes
-        )
-    ]
+    weights = [*accumulate(_dirichlet_multinomial_pmf(counts, shares, design.correlation) for counts in outcomes)]
     generators = [Random(seed) for seed in range(_POWER_SIMULATION_TRIAL_COUNT)]
     draws = [list[tuple[int, ...]]() for _ in generators]
 
@@ -104,9 +98,7 @@ def _simulate_clusters_for_power(
     return RequiredClustersAndPower(units, power(units))
 
 
-def _dirichlet_multinomial_pmf(
-    counts: tuple[int, ...], shares: tuple[float, ...], correlation: float
-) -> float:
+def _dirichlet_multinomial_pmf(counts: tuple[int, ...], shares: tuple[float, ...], correlation: float) -> float:
     if any(count and not share for count, share in zip(counts, shares, strict=True)):
         return 0
     size = sum(counts)
@@ -115,7 +107,5 @@ def _dirichlet_multinomial_pmf(
     if correlation < _CORRELATION_EPSILON:
         return exp(log_choose + sum(count * log(share) for count, share in possible))
     concentration = max(1 - correlation, _CORRELATION_EPSILON) / correlation
-    log_rising = sum(
-        lgamma(n + concentration * share) - lgamma(concentration * share) for n, share in possible
-    )
+    log_rising = sum(lgamma(n + concentration * share) - lgamma(concentration * share) for n, share in possible)
     return exp(log_choose + log_rising + lgamma(concentration) - lgamma(size + concentration))

@@ -130,9 +130,7 @@ class S3BucketClient:
         """Fetch an object, or return None on a 404. A 403 is never taken to mean absent."""
         # Without s3:ListBucket, a missing key gets a 403.
         try:
-            reply = self.call_s3_with_retries(
-                "get_object", key, **({"VersionId": version} if version else {})
-            )
+            reply = self.call_s3_with_retries("get_object", key, **({"VersionId": version} if version else {}))
         except S3RequestRejectedError as denial:
             if denial.code != "NoSuchKey":
                 raise
@@ -148,9 +146,7 @@ class S3BucketClient:
         try:
             while True:
                 try:
-                    return S3Object(
-                        data, self.put_object_without_retry(key, data, IfNoneMatch="*")["ETag"]
-                    )
+                    return S3Object(data, self.put_object_without_retry(key, data, IfNoneMatch="*")["ETag"])
                 except (S3RequestRejectedError, S3OutcomeUnknownError) as error:
                     # A 412 may answer a repeat of our own write, and a 409 says nothing at all.
                     if isinstance(error, S3RequestRejectedError) and error.status not in (409, 412):
@@ -173,9 +169,7 @@ class S3BucketClient:
                 "Use another store, such as PostgreSQL. `heldout copy` can still read this one.",
             )
         checksum = b64encode(md5(data, usedforsecurity=False).digest()).decode()
-        return self.call_s3_without_retry(
-            "put_object", key, Body=data, ContentMD5=checksum, **condition
-        )
+        return self.call_s3_without_retry("put_object", key, Body=data, ContentMD5=checksum, **condition)
 
     def list_s3_object_keys(self, folder: str) -> Iterator[str]:
         return (row.key.removeprefix(folder) for row in self._list_current_s3_objects(folder, ""))
@@ -199,9 +193,7 @@ class S3BucketClient:
             )
         yield from self._list_current_s3_objects(folder, after)
 
-    def call_s3_with_retries(
-        self, operation: str, key: str | None = None, **parameters: Any
-    ) -> dict[str, Any]:
+    def call_s3_with_retries(self, operation: str, key: str | None = None, **parameters: Any) -> dict[str, Any]:
         """Send an S3 request that is safe to repeat, retrying while its outcome is unknown."""
         backoff = ExponentialRetryBackoff()
         while True:
@@ -211,9 +203,7 @@ class S3BucketClient:
                 if not backoff.wait_to_retry(is_known=self.is_known):
                     raise
 
-    def call_s3_without_retry(
-        self, operation: str, key: str | None = None, **parameters: Any
-    ) -> dict[str, Any]:
+    def call_s3_without_retry(self, operation: str, key: str | None = None, **parameters: Any) -> dict[str, Any]:
         request = f"{self.location}: {operation}{f' of {key}' if key else ''}"
         if key is not None:
             parameters["Key"] = self.prefix + key
@@ -271,14 +261,10 @@ class S3BucketClient:
                 raise ResponseParserError("the reply is to another request")
             self._replies.append(request)
 
-    def _list_versions_and_delete_markers(
-        self, folder: str, after: str
-    ) -> Iterator[S3ObjectVersion]:
+    def _list_versions_and_delete_markers(self, folder: str, after: str) -> Iterator[S3ObjectVersion]:
         page = {"KeyMarker": self.prefix + after} if after else {}
         while True:
-            reply = self.call_s3_with_retries(
-                "list_object_versions", Prefix=self.prefix + folder, **page
-            )
+            reply = self.call_s3_with_retries("list_object_versions", Prefix=self.prefix + folder, **page)
             yield from map(
                 self._parse_s3_listing_row,
                 reply.get("Versions", []) + reply.get("DeleteMarkers", []),
@@ -291,9 +277,7 @@ class S3BucketClient:
     def _list_current_s3_objects(self, folder: str, after: str) -> Iterator[S3ObjectVersion]:
         page = {"StartAfter": self.prefix + after} if after else {}
         while True:
-            reply = self.call_s3_with_retries(
-                "list_objects_v2", Prefix=self.prefix + folder, **page
-            )
+            reply = self.call_s3_with_retries("list_objects_v2", Prefix=self.prefix + folder, **page)
             yield from map(self._parse_s3_listing_row, reply.get("Contents", []))
             if not reply.get("IsTruncated"):
                 return
@@ -350,10 +334,6 @@ def _translate_boto_error(request: str, error: Exception) -> Exception:
     if isinstance(error, MemoryError):
         return error
     if isinstance(error, botocore_errors.BotoCoreError):
-        return StoreFailed(
-            "store_failed", f"{request}: {get_error_first_line(error)}.", _S3_REQUEST_FAILED_ADVICE
-        )
-    message = (
-        f"{request}: the AWS credentials or settings cannot be used: {get_error_first_line(error)}."
-    )
+        return StoreFailed("store_failed", f"{request}: {get_error_first_line(error)}.", _S3_REQUEST_FAILED_ADVICE)
+    message = f"{request}: the AWS credentials or settings cannot be used: {get_error_first_line(error)}."
     return StoreFailed("store_failed", message, _BAD_AWS_CREDENTIALS_ADVICE)

@@ -50,10 +50,8 @@ def probe_bucket_guarantees(store: LedgerStoreBackend) -> dict[str, BucketCheckO
             "read-after-write": lambda: _check_read_after_write(scratch),
             "list-after-write": lambda: _check_list_after_write(scratch),
             "fresh-client": lambda: _check_new_client_sees_commits(f"{url}ledger", store.session),
-            "versions": lambda: _check_bucket_versioning(scratch),
-            "lifecycle": lambda: _check_bucket_lifecycle_rules(
-                scratch, scratch.prefix.removesuffix(folder)
-            ),
+            "versions": lambda: _probe_listing_of_object_versions(scratch),
+            "lifecycle": lambda: _check_bucket_lifecycle_rules(scratch, scratch.prefix.removesuffix(folder)),
         }
         found: dict[str, BucketCheckOutcome] = {}
         for name, check in checks.items():
@@ -75,9 +73,7 @@ def _try_conditional_put(bucket: S3BucketClient, key: str, data: bytes, **condit
     return True
 
 
-def _try_put_retrying_if_throttled(
-    bucket: S3BucketClient, key: str, data: bytes, **condition: str
-) -> bool:
+def _try_put_retrying_if_throttled(bucket: S3BucketClient, key: str, data: bytes, **condition: str) -> bool:
     """Return whether a conditional write is accepted, retrying while the server throttles it."""
     backoff = ExponentialRetryBackoff()
     while True:
@@ -99,9 +95,7 @@ def _check_s3_conditional_create(bucket: S3BucketClient) -> BucketCheckOutcome:
     while True:
         # Only the server's own refusal counts. A write that never arrived changes nothing either.
         try:
-            is_accepted = _try_put_retrying_if_throttled(
-                bucket, "first", b"second", IfNoneMatch="*"
-            )
+            is_accepted = _try_put_retrying_if_throttled(bucket, "first", b"second", IfNoneMatch="*")
             break
         except S3OutcomeUnknownError:
             if not backoff.wait_to_retry():
@@ -151,9 +145,7 @@ def _check_write_race_has_one_winner(bucket: S3BucketClient) -> BucketCheckOutco
             for key in (f"race/{number}" for number in range(RACE_ROUNDS)):
                 bodies = [secrets.token_bytes(1 << 16) for _ in range(WRITERS)]
                 answers = list(pool.map(write, [key] * WRITERS, bodies))
-                won = [
-                    body for body, answer in zip(bodies, answers, strict=True) if answer == "won"
-                ]
+                won = [body for body, answer in zip(bodies, answers, strict=True) if answer == "won"]
                 if len(won) > 1:
                     return "failed", f"{len(won)} of {WRITERS} racing writers all created one key"
                 if won and not _s3_object_has_content(bucket, key, won[0]):
@@ -196,16 +188,14 @@ def _check_new_client_sees_commits(url: str, session: Session | None) -> BucketC
     bodies = [b'{"n":%d}' % number for number in range(3)]
     with closing(S3LedgerStore(url, session)) as writer:
         for after, body in enumerate(bodies):
-            writer.try_append_commits(
-                after, [CommitWithEventIndexFields(Commit([body], b"probe"), ())]
-            )
+            writer.try_append_commits(after, [CommitWithEventIndexFields(Commit([body], b"probe"), ())])
     with closing(S3LedgerStore(url, session)) as reader:
         if [commit.bodies[0] for commit in reader.read_commits(0)] != bodies:
             return "failed", "a new client did not find the commits that another had made"
     return "passed", "a new client found every commit from the bucket alone"
 
 
-def _check_bucket_versioning(bucket: S3BucketClient) -> BucketCheckOutcome:
+def _probe_listing_of_object_versions(bucket: S3BucketClient) -> BucketCheckOutcome:
     if not bucket.versioning.is_bucket_versioning_on:
         why = "a last commit that is deleted is missed only by clients that saw it"
         return "untested", f"the bucket keeps no versions, so {why}"
@@ -240,17 +230,11 @@ def _find_lifecycle_expiry_or_archival(rule: dict[str, Any], prefix: str) -> str
     rule_filter = rule.get("Filter", {})
     rule_filter = rule_filter.get("And", rule_filter)
     start = rule_filter.get("Prefix") or rule.get("Prefix") or ""
-    touches = any(
-        (prefix + k).startswith(start) or start.startswith(prefix + k)
-        for k in _LEDGER_S3_KEY_PREFIXES
-    )
+    touches = any((prefix + k).startswith(start) or start.startswith(prefix + k) for k in _LEDGER_S3_KEY_PREFIXES)
     # Our objects have no tags. A filter by size may match any of them.
     if rule.get("Status") == "Enabled" and touches and not {"Tag", "Tags"} & rule_filter.keys():
         if {"Days", "Date"} & rule.get("Expiration", {}).keys():
             return "expire"
-        if any(
-            move.get("StorageClass") in _S3_ARCHIVE_STORAGE_CLASSES
-            for move in rule.get("Transitions", ())
-        ):
+        if any(move.get("StorageClass") in _S3_ARCHIVE_STORAGE_CLASSES for move in rule.get("Transitions", ())):
             return "archive"
     return None

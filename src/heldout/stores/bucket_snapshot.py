@@ -36,18 +36,12 @@ class BucketCommitReader:
     def __init__(self, bucket: S3BucketClient, *, every_object: bool = False) -> None:
         self._bucket, self._every_object = bucket, every_object
         # In this order: a pack is written after its slots, and a recovery's permit before its own.
-        self.packs = {
-            int(n) for n in bucket.list_s3_object_keys("packs/") if re.fullmatch(r"\d{10}", n)
-        }
+        self.packs = {int(n) for n in bucket.list_s3_object_keys("packs/") if re.fullmatch(r"\d{10}", n)}
         packed = (max(self.packs, default=-1) + 1) * COMMIT_OBJECTS_PER_BLOCK
         start = format_commit_object_s3_key(packed - 1) if packed and not every_object else ""
-        self.listed = group_versions_by_object_number(
-            bucket.list_s3_object_versions("commits/", start)
-        )
+        self.listed = group_versions_by_object_number(bucket.list_s3_object_versions("commits/", start))
         if start and not self.listed:
-            self.listed = group_versions_by_object_number(
-                bucket.list_s3_object_versions("commits/")
-            )
+            self.listed = group_versions_by_object_number(bucket.list_s3_object_versions("commits/"))
         self.last = max(self.listed, default=0)
         if packed > self.last:
             # A pack outlives the slots that were deleted from under it, and tells of them.
@@ -68,19 +62,14 @@ class BucketCommitReader:
     def read_commits_with_positions(self, after: int) -> Iterator[tuple[int, Commit]]:
         """Yield each commit that ends after a position, with the position that it follows."""
         position, fault, slot = after, None, None
-        for number, found in self.read_s3_commit_objects(
-            self._find_object_number_for_position(after + 1)
-        ):
+        for number, found in self.read_s3_commit_objects(self._find_object_number_for_position(after + 1)):
             if isinstance(found, str):
                 # Damage before `after` is passed over, which the next intact slot will show.
                 fault = fault or f"{format_commit_object_s3_key(number)} {found}"
                 continue
             slot = found
             if slot.after > position or (slot.after < position and position > after):
-                fault = (
-                    fault
-                    or f"{format_commit_object_s3_key(number)} does not follow the commit before it"
-                )
+                fault = fault or f"{format_commit_object_s3_key(number)} does not follow the commit before it"
                 break
             fault, start = None, slot.after
             for commit in slot.commits:
@@ -96,15 +85,11 @@ class BucketCommitReader:
         """Yield the number of each live commit object, with its content or else its fault."""
         blocks, missing = self._list_unvoided_numbers_by_block(first), 0
         while window := list(islice(blocks, _MAX_PARALLEL_PACK_DOWNLOADS)):
-            for numbers, packed in zip(
-                window, map_in_threads(self._read_verified_commit_pack, window), strict=True
-            ):
+            for numbers, packed in zip(window, map_in_threads(self._read_verified_commit_pack, window), strict=True):
                 progress.report("Verifying events", numbers[0], self.last)
                 wanted = [number for number in numbers if number >= first]
                 loose = [number for number in wanted if number not in packed]
-                found = dict(
-                    zip(loose, map_in_threads(self.read_s3_commit_object, loose), strict=True)
-                )
+                found = dict(zip(loose, map_in_threads(self.read_s3_commit_object, loose), strict=True))
                 for number in wanted:
                     yield number, (slot := packed.get(number) or found[number])
                     missing = missing + 1 if isinstance(slot, str) else 0
@@ -117,9 +102,7 @@ class BucketCommitReader:
         return self.read_s3_commit_object(numbers[0]) if numbers else None
 
     def read_s3_commit_object(self, number: int) -> S3CommitObject | str:
-        return describe_s3_object_tampering(self.listed.get(number, ())) or fetch_s3_commit_object(
-            self._bucket, number
-        )
+        return describe_s3_object_tampering(self.listed.get(number, ())) or fetch_s3_commit_object(self._bucket, number)
 
     def list_unvoided_object_numbers(self, block: int) -> list[int]:
         numbers = range(
@@ -156,9 +139,7 @@ class BucketCommitReader:
             for slot in self._read_s3_commit_pack(compute_commit_block_number(numbers[0]))
             if slot.mark.number in numbers
         ]
-        if [slot.mark.number for slot in slots] != numbers or not are_commit_objects_hash_chained(
-            None, slots
-        ):
+        if [slot.mark.number for slot in slots] != numbers or not are_commit_objects_hash_chained(None, slots):
             return {}
         last = self.read_s3_commit_object(numbers[-1])
         if isinstance(last, str) or last.data != slots[-1].data:
@@ -177,21 +158,9 @@ class BucketCommitReader:
         return any(version.etag == etag for version in versions)
 
     def _read_s3_commit_pack(self, block: int) -> list[S3CommitObject]:
-        pack = (
-            self._bucket.get_s3_object(format_commit_pack_s3_key(block))
-            if block in self.packs
-            else None
-        )
-        slots = (
-            (decode_s3_commit_object(S3Object(line, "")) for line in pack.data.splitlines(True))
-            if pack
-            else ()
-        )
-        return [
-            slot
-            for slot in slots
-            if slot and compute_commit_block_number(slot.mark.number) == block
-        ]
+        pack = self._bucket.get_s3_object(format_commit_pack_s3_key(block)) if block in self.packs else None
+        slots = (decode_s3_commit_object(S3Object(line, "")) for line in pack.data.splitlines(True)) if pack else ()
+        return [slot for slot in slots if slot and compute_commit_block_number(slot.mark.number) == block]
 
     def _read_range_voided_by_recovery(self, permit: str) -> range | None:
         """Return the object numbers that a recovery voided, if the recovery's own commit exists."""
@@ -215,9 +184,7 @@ class BucketRecoveryReader(BucketCommitReader):
     def read_commit_object_versions(self, number: int) -> list[S3CommitObject]:
         """Return every readable version of a commit object, newest first."""
         versions = [
-            v.id if v.id != "null" or not v.is_latest else None
-            for v in self.listed.get(number, ())
-            if v.is_object
+            v.id if v.id != "null" or not v.is_latest else None for v in self.listed.get(number, ()) if v.is_object
         ]
         found = (fetch_s3_commit_object(self._bucket, number, version) for version in versions)
         return [slot for slot in found if not isinstance(slot, str)] or [
@@ -231,9 +198,7 @@ def format_recovery_marker_s3_key(void: range, data: bytes) -> str:
     return f"recoveries/{void.start:012d}-{void.stop:012d}-{digest(data)}"
 
 
-def fetch_s3_commit_object(
-    bucket: S3BucketClient, number: int, version: str | None = None
-) -> S3CommitObject | str:
+def fetch_s3_commit_object(bucket: S3BucketClient, number: int, version: str | None = None) -> S3CommitObject | str:
     stored = bucket.get_s3_object(format_commit_object_s3_key(number), version)
     if not stored:
         return "is missing"
@@ -241,9 +206,7 @@ def fetch_s3_commit_object(
     return slot if slot and slot.mark.number == number else "is damaged"
 
 
-def map_in_threads(
-    function: Callable[..., MapResultTypeVar], items: Sequence[object]
-) -> list[MapResultTypeVar]:
+def map_in_threads(function: Callable[..., MapResultTypeVar], items: Sequence[object]) -> list[MapResultTypeVar]:
     if len(items) < 3:
         return [*map(function, items)]
     with ThreadPoolExecutor(MAX_PARALLEL_S3_REQUESTS) as pool:

@@ -81,9 +81,7 @@ class FolderLedgerStore(LedgerStoreBackend):
                 raise make_no_ledger_error(self.location)
             database: ThreadSafeSqliteConnection | ReadOnlySqliteDatabase
             if os.access(self._folder, os.W_OK):
-                database = ThreadSafeSqliteConnection(
-                    self._file, "mode=rw", "FULL", _FOLDER_STORE_FAILED_ADVICE
-                )
+                database = ThreadSafeSqliteConnection(self._file, "mode=rw", "FULL", _FOLDER_STORE_FAILED_ADVICE)
             else:
                 database = ReadOnlySqliteDatabase(self._file, _FOLDER_STORE_FAILED_ADVICE)
             if not count_sqlite_tables(database):
@@ -114,10 +112,7 @@ class FolderLedgerStore(LedgerStoreBackend):
         with self._translate_os_errors():
             self._folder.mkdir(parents=True, exist_ok=True)
             # It names the held-out repositories, so it must not slip into a commit.
-            if all(
-                path.name.startswith(atomic_files.PARTIAL_FILE_PREFIX)
-                for path in self._folder.iterdir()
-            ):
+            if all(path.name.startswith(atomic_files.PARTIAL_FILE_PREFIX) for path in self._folder.iterdir()):
                 with atomic_files.write_file_atomically(self._folder / ".gitignore") as ignore:
                     ignore.write(b"*\n")
             self._artifacts.mkdir(exist_ok=True)
@@ -131,9 +126,7 @@ class FolderLedgerStore(LedgerStoreBackend):
             database.run_sql_query(insert_token, secrets.token_hex(32))
             self._open_ledger_database()
 
-    def read_write_counters(
-        self, earlier: DatabaseWriteCounters | None = None
-    ) -> DatabaseWriteCounters | None:
+    def read_write_counters(self, earlier: DatabaseWriteCounters | None = None) -> DatabaseWriteCounters | None:
         if earlier is None:
             self._close_database_if_file_replaced()
         database = self._ledger_sqlite_database
@@ -168,9 +161,7 @@ class FolderLedgerStore(LedgerStoreBackend):
             _insert_commits_into_sqlite(connection, after, commits)
         return True
 
-    def replace_trailing_commits(
-        self, kept: int, end: int, commits: Sequence[CommitWithEventIndexFields]
-    ) -> bool:
+    def replace_trailing_commits(self, kept: int, end: int, commits: Sequence[CommitWithEventIndexFields]) -> bool:
         with self._ledger_sqlite_database.open_write_transaction() as connection:
             if connection.execute(_LAST_EVENT_POSITION_SQL).fetchone()[0] != end:
                 return False
@@ -186,14 +177,10 @@ class FolderLedgerStore(LedgerStoreBackend):
         return True
 
     def read_event_bytes_in_range(self, first: int, last: int) -> list[bytes]:
-        query = (
-            "SELECT CAST(body AS BLOB) FROM events WHERE position BETWEEN ? AND ? ORDER BY position"
-        )
+        query = "SELECT CAST(body AS BLOB) FROM events WHERE position BETWEEN ? AND ? ORDER BY position"
         rows = self._ledger_sqlite_database.run_sql_query(query, first, last)
         if len(rows) <= last - first:
-            raise make_damaged_event_error(
-                "missing_event", first, "at least one event is missing", last=last
-            )
+            raise make_damaged_event_error("missing_event", first, "at least one event is missing", last=last)
         return [body or b"" for (body,) in rows]
 
     def read_commits(self, after: int) -> Iterator[Commit]:
@@ -210,26 +197,20 @@ class FolderLedgerStore(LedgerStoreBackend):
                 yield commit
                 after += len(commit.bodies)
         if end > signed:
-            raise make_damaged_event_error(
-                "bad_signature", signed + 1, "no signature covers this", last=end
-            )
+            raise make_damaged_event_error("bad_signature", signed + 1, "no signature covers this", last=end)
 
     def _read_commit_page(self, after: int, end: int) -> Iterator[Commit]:
         # Rows are only ever added, so two queries agree without a transaction around them.
         notes = self._ledger_sqlite_database.run_sql_query(
-            "SELECT size, CAST(note AS BLOB) FROM commits WHERE size > ? AND size <= ?"
-            " ORDER BY size LIMIT ?",
+            "SELECT size, CAST(note AS BLOB) FROM commits WHERE size > ? AND size <= ? ORDER BY size LIMIT ?",
             *(after, end, _ROWS_PER_QUERY_PAGE),
         )
         if not notes:
-            raise make_damaged_event_error(
-                "bad_signature", after + 1, "its signature vanished while it was read"
-            )
+            raise make_damaged_event_error("bad_signature", after + 1, "its signature vanished while it was read")
         near = [row for row in notes if row[0] <= after + _ROWS_PER_QUERY_PAGE] or notes[:1]
         bodies = dict(
             self._ledger_sqlite_database.run_sql_query(
-                "SELECT position, CAST(body AS BLOB) FROM events"
-                " WHERE position > ? AND position <= ?",
+                "SELECT position, CAST(body AS BLOB) FROM events WHERE position > ? AND position <= ?",
                 *(after, near[-1][0]),
             )
         )
@@ -237,9 +218,7 @@ class FolderLedgerStore(LedgerStoreBackend):
             try:
                 commit = Commit([bodies[at] or b"" for at in range(after + 1, size + 1)], note)
             except KeyError as gap:
-                raise make_damaged_event_error(
-                    "missing_event", gap.args[0], "it is missing"
-                ) from None
+                raise make_damaged_event_error("missing_event", gap.args[0], "it is missing") from None
             yield commit
             after = size
 
@@ -250,15 +229,11 @@ class FolderLedgerStore(LedgerStoreBackend):
             " (SELECT coalesce(max(size), 0) FROM commits WHERE size < ?1) ORDER BY position",
             size,
         )
-        commit = Commit(
-            [body or b"" for (body,) in rows], self.read_signed_checkpoint_at(size) or b""
-        )
+        commit = Commit([body or b"" for (body,) in rows], self.read_signed_checkpoint_at(size) or b"")
         return self.read_commits(size) if commit.hash_commit_bytes() == tail else None
 
     def read_signed_checkpoint_at(self, size: int) -> bytes | None:
-        rows = self._ledger_sqlite_database.run_sql_query(
-            "SELECT CAST(note AS BLOB) FROM commits WHERE size = ?", size
-        )
+        rows = self._ledger_sqlite_database.run_sql_query("SELECT CAST(note AS BLOB) FROM commits WHERE size = ?", size)
         return rows[0][0] if rows else None
 
     def read_first_event_bytes(self) -> bytes | None:
@@ -276,9 +251,7 @@ class FolderLedgerStore(LedgerStoreBackend):
             nonlocal rows
             for entry in admitted.entries:
                 if (position := entry.position) not in rows:
-                    page = self._ledger_sqlite_database.run_sql_query(
-                        query, position, position + _ROWS_PER_QUERY_PAGE
-                    )
+                    page = self._ledger_sqlite_database.run_sql_query(query, position, position + _ROWS_PER_QUERY_PAGE)
                     rows = {row[0]: row[1:] for row in page}
                 if rows.get(position) != (entry.stream, entry.version, entry.event.topic()):
                     cause = "the store indexes it under another stream, version or type"
@@ -288,9 +261,7 @@ class FolderLedgerStore(LedgerStoreBackend):
 
     def read_last_position_and_checkpoint(self) -> LastPositionAndCheckpoint:
         self._close_database_if_file_replaced()
-        [(size, note)] = self._ledger_sqlite_database.run_sql_query(
-            "SELECT max(size), CAST(note AS BLOB) FROM commits"
-        )
+        [(size, note)] = self._ledger_sqlite_database.run_sql_query("SELECT max(size), CAST(note AS BLOB) FROM commits")
         return LastPositionAndCheckpoint(
             self._ledger_sqlite_database.run_sql_query(_LAST_EVENT_POSITION_SQL)[0][0],
             size or 0,
@@ -339,9 +310,7 @@ class FolderLedgerStore(LedgerStoreBackend):
 
     def _make_store_failed_error(self, error: OSError) -> StoreFailed:
         place = error.filename or self.location
-        return StoreFailed(
-            "store_failed", f"{place}: {error.strerror}.", _FOLDER_STORE_FAILED_ADVICE
-        )
+        return StoreFailed("store_failed", f"{place}: {error.strerror}.", _FOLDER_STORE_FAILED_ADVICE)
 
 
 def _insert_commits_into_sqlite(

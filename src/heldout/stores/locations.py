@@ -18,9 +18,7 @@ _URL_LIKE_PATTERN = re.compile(
     r"://|:[^/\\]*@|^\s*(postgres(ql)?(\+\w+)?|s3)(:|//)|(^|\s)(host|dbname|password)\s*=",
     re.IGNORECASE,
 )
-_STORE_LOCATION_FORMAT_ADVICE = (
-    "Give a folder, postgresql://USER@HOST/DATABASE or s3://BUCKET/PREFIX."
-)
+_STORE_LOCATION_FORMAT_ADVICE = "Give a folder, postgresql://USER@HOST/DATABASE or s3://BUCKET/PREFIX."
 
 
 def is_remote_location(location: str) -> bool:

@@ -101,17 +101,13 @@ class PostgresStore(LedgerStoreBackend):
                     "SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = %(s)s), EXISTS"
                     " (SELECT FROM pg_tables WHERE (schemaname, tablename) = (%(s)s, 'home'))"
                 )
-                [(has_schema, has_tables)] = connection.execute(
-                    exists_query, {"s": schema}
-                ).fetchall()
+                [(has_schema, has_tables)] = connection.execute(exists_query, {"s": schema}).fetchall()
                 # IF NOT EXISTS would still ask for the right to create schemas.
                 if not has_schema:
                     connection.execute(self._server.fill_schema_name_into_sql("CREATE SCHEMA {s}"))
                 if not has_tables:
                     connection.execute(self._server.fill_schema_name_into_sql(_CREATE_TABLES_SQL))
-                    insert_token = self._server.fill_schema_name_into_sql(
-                        "INSERT INTO {s}.home VALUES (%s)"
-                    )
+                    insert_token = self._server.fill_schema_name_into_sql("INSERT INTO {s}.home VALUES (%s)")
                     connection.execute(insert_token, [secrets.token_hex(32)])
 
         self._server.run_with_reconnect_retries(create_tables)
@@ -136,15 +132,11 @@ class PostgresStore(LedgerStoreBackend):
             # Sent again after a lost reply, it waits for the first one's fate, and then fails.
             with suppress(psycopg.IntegrityError):
                 on_conflict = " ON CONFLICT DO NOTHING" if len(commits) == 1 else ""
-                if self._query_with_server_identity(
-                    _APPEND_COMMITS_SQL + on_conflict + " RETURNING {echo}", **values
-                ):
+                if self._query_with_server_identity(_APPEND_COMMITS_SQL + on_conflict + " RETURNING {echo}", **values):
                     return True
             return self._was_append_attempt_stored(values)
 
-    def replace_trailing_commits(
-        self, kept: int, end: int, commits: Sequence[CommitWithEventIndexFields]
-    ) -> bool:
+    def replace_trailing_commits(self, kept: int, end: int, commits: Sequence[CommitWithEventIndexFields]) -> bool:
         if kept == end:
             return self.try_append_commits(kept, commits)
         values, statement = (
@@ -159,10 +151,7 @@ class PostgresStore(LedgerStoreBackend):
         def cut_and_append(connection: psycopg.Connection[Any]) -> None:
             with connection.transaction():
                 connection.execute(statement("LOCK TABLE {s}.commits IN EXCLUSIVE MODE"))
-                is_due = (
-                    f"SELECT {_LAST_EVENT_POSITION_SQL} = %s AND %s NOT IN "
-                    f"(SELECT attempt FROM {{s}}.commits)"
-                )
+                is_due = f"SELECT {_LAST_EVENT_POSITION_SQL} = %s AND %s NOT IN (SELECT attempt FROM {{s}}.commits)"
                 if connection.execute(statement(is_due), [end, values["attempt"]]).fetchall()[0][0]:
                     connection.execute(statement(cut), [kept])
                     if not connection.execute(append, values).rowcount:
@@ -182,15 +171,11 @@ class PostgresStore(LedgerStoreBackend):
         return self._yield_commits_page_by_page(size, end, rows) if is_there else None
 
     def read_signed_checkpoint_at(self, size: int) -> bytes | None:
-        rows = self._server.run_postgres_query(
-            "SELECT note, {echo} FROM {s}.commits WHERE size = %(n)b", n=size
-        )
+        rows = self._server.run_postgres_query("SELECT note, {echo} FROM {s}.commits WHERE size = %(n)b", n=size)
         return rows[0][0] if rows else None
 
     def read_first_event_bytes(self) -> bytes | None:
-        rows = self._server.run_postgres_query(
-            "SELECT events, {echo} FROM {s}.commits ORDER BY size LIMIT 1"
-        )
+        rows = self._server.run_postgres_query("SELECT events, {echo} FROM {s}.commits ORDER BY size LIMIT 1")
         return rows[0][0].partition(b"\n")[0] if rows else None
 
     def read_event_bytes_in_range(self, first: int, last: int) -> list[bytes]:
@@ -201,9 +186,7 @@ class PostgresStore(LedgerStoreBackend):
             last=last,
         )
         found = {
-            position: body
-            for after, events in rows
-            for position, body in enumerate(events.split(b"\n"), after + 1)
+            position: body for after, events in rows for position, body in enumerate(events.split(b"\n"), after + 1)
         }
         try:
             return [found[position] for position in range(first, last + 1)]
@@ -248,11 +231,7 @@ class PostgresStore(LedgerStoreBackend):
         try:
             yield
         except StoreFailed as error:
-            raise (
-                make_write_outcome_unknown_error(error)
-                if self._server.unanswered > before
-                else error
-            ) from None
+            raise (make_write_outcome_unknown_error(error) if self._server.unanswered > before else error) from None
 
     def _was_append_attempt_stored(self, values: dict[str, Any]) -> bool:
         query = "SELECT {echo} FROM {s}.commits WHERE after = %(after)b AND attempt = %(attempt)b"
@@ -274,25 +253,17 @@ class PostgresStore(LedgerStoreBackend):
     def _query_with_server_identity(self, query: str, **values: object) -> list[Any]:
         """Run a query that has `{identity}` in it, which is NULL if the server withholds that."""
         try:
-            return self._server.run_postgres_query(
-                self._fill_in_server_identity_sql(query), **values
-            )
+            return self._server.run_postgres_query(self._fill_in_server_identity_sql(query), **values)
         except StoreFailed as error:
             if "pg_control_" not in error.message:
                 raise
             self._why_no_identity = error.message.removeprefix(f"{self.location}: ").rstrip(".")
-            return self._server.run_postgres_query(
-                self._fill_in_server_identity_sql(query), **values
-            )
+            return self._server.run_postgres_query(self._fill_in_server_identity_sql(query), **values)
 
     def _fill_in_server_identity_sql(self, query: str) -> str:
-        return query.replace(
-            "{identity}", "NULL::text" if self._why_no_identity else _SERVER_IDENTITY_SQL
-        )
+        return query.replace("{identity}", "NULL::text" if self._why_no_identity else _SERVER_IDENTITY_SQL)
 
-    def _yield_commits_page_by_page(
-        self, position: int, end: int, rows: list[Any]
-    ) -> Iterator[Commit]:
+    def _yield_commits_page_by_page(self, position: int, end: int, rows: list[Any]) -> Iterator[Commit]:
         store = self._description
         while position < end:
             if self._description != store:
@@ -300,24 +271,18 @@ class PostgresStore(LedgerStoreBackend):
             progress.report("Verifying events", position, end)
             rows = [row for row in rows if row[1] > position]
             if not rows:
-                raise make_damaged_event_error(
-                    "missing_event", position + 1, "it vanished while it was read"
-                )
+                raise make_damaged_event_error("missing_event", position + 1, "it vanished while it was read")
             for after, size, events, note in rows:
                 if after != position:
                     raise make_damaged_event_error("missing_event", position + 1, "it is missing")
                 commit = Commit(events.split(b"\n"), note)
                 if after + len(commit.bodies) != size:
-                    raise make_damaged_event_error(
-                        "bad_commit", after + 1, "its row has another size", last=size
-                    )
+                    raise make_damaged_event_error("bad_commit", after + 1, "its row has another size", last=size)
                 yield commit
                 position = size
             rows = self._read_commit_page(position)[1] if position < end else []
 
-    def _build_append_sql_parameters(
-        self, after: int, commits: Sequence[CommitWithEventIndexFields]
-    ) -> dict[str, Any]:
+    def _build_append_sql_parameters(self, after: int, commits: Sequence[CommitWithEventIndexFields]) -> dict[str, Any]:
         # An event holds no line break. `attempt` tells this write from an identical one.
         ends = [after]
         for commit, _ in commits:

@@ -26,25 +26,20 @@ CallbackResultTypeVar = TypeVar("CallbackResultTypeVar")
 
 _URL_SCHEMA_OPTION_PATTERN = re.compile(r"(?<=[?&])schema=([^&]*)(?:&|$)")
 _POSTGRES_FAILED_ADVICE = (
-    "Check the URL, the server and the role. "
-    "docs/guides/keep-the-ledger-in-postgresql.md lists what each role needs."
+    "Check the URL, the server and the role. docs/guides/keep-the-ledger-in-postgresql.md lists what each role needs."
 )
 # libpq gives no SQLSTATE for a failed connection, so these are the server's words for the limits of
 # the server, of its reserved slots and of a role or a database, and then PgBouncer's.
 _TOO_MANY_CONNECTIONS_PATTERN = re.compile(
     "too many clients|remaining connection slots|too many connections|no more connections allowed"
 )
-_TOO_MANY_CONNECTIONS_ADVICE = (
-    "Try again later, give HELDOUT_STORE_TIMEOUT more seconds, or raise the limit."
-)
+_TOO_MANY_CONNECTIONS_ADVICE = "Try again later, give HELDOUT_STORE_TIMEOUT more seconds, or raise the limit."
 
 
 class _PostgresConnectionWithTimeout(psycopg.Connection[Any]):
     """A psycopg connection that times out on a lost reply, where libpq would wait for ever."""
 
-    def wait(
-        self, gen: PQGen[CallbackResultTypeVar], *arguments: Any, **options: Any
-    ) -> CallbackResultTypeVar:
+    def wait(self, gen: PQGen[CallbackResultTypeVar], *arguments: Any, **options: Any) -> CallbackResultTypeVar:
         return super().wait(_with_postgres_reply_timeout(gen), *arguments, **options)
 
 
@@ -98,9 +93,7 @@ class PostgresClient:
             text = self.fill_schema_name_into_sql(query.replace("{echo}", f"NULL AS {echo}"))
             cursor = connection.execute(text, values, binary=True)
             result = cursor.pgresult
-            if not (
-                result and result.nfields and result.fname(result.nfields - 1) == echo.encode()
-            ):
+            if not (result and result.nfields and result.fname(result.nfields - 1) == echo.encode()):
                 raise psycopg.OperationalError("the reply is to another request")
             return [row[:-1] for row in cursor.fetchall()]
 
@@ -146,9 +139,7 @@ class PostgresClient:
         # With the encoding SQL_ASCII, psycopg would return bytes in place of text.
         settings: dict[str, Any] = defaults | self._settings | {"client_encoding": "UTF8"}
         # No prepared statements, which a connection pooler may not keep.
-        self._connection = _PostgresConnectionWithTimeout.connect(
-            autocommit=True, prepare_threshold=None, **settings
-        )
+        self._connection = _PostgresConnectionWithTimeout.connect(autocommit=True, prepare_threshold=None, **settings)
         self.is_known = True
         return self._connection
 
@@ -179,12 +170,8 @@ def _parse_postgres_url(url: str) -> tuple[dict[str, Any], str]:
     try:
         if "@" in url and not re.fullmatch("[^@/?]*@[^@]*", url):
             raise psycopg.ProgrammingError
-        settings = conninfo_to_dict(
-            "postgresql://" + _URL_SCHEMA_OPTION_PATTERN.sub("", url).rstrip("?&")
-        )
-        if not re.fullmatch(
-            "[0-9,]*", f"{settings.get('port', '')}{settings.get('connect_timeout', '')}"
-        ):
+        settings = conninfo_to_dict("postgresql://" + _URL_SCHEMA_OPTION_PATTERN.sub("", url).rstrip("?&"))
+        if not re.fullmatch("[0-9,]*", f"{settings.get('port', '')}{settings.get('connect_timeout', '')}"):
             raise psycopg.ProgrammingError
     except (psycopg.ProgrammingError, UnicodeError):
         raise BadInput(

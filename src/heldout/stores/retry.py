@@ -14,9 +14,7 @@ _MAX_FIRST_CONNECTION_TRIES = 3
 def get_retry_time_limit_seconds() -> float:
     given = os.environ.get(STORE_TIMEOUT_ENV_VAR) or "30"
     if not given.replace(".", "", 1).isdecimal() or not 0 < float(given) <= 86400:
-        raise BadInput(
-            "bad_value", f'{STORE_TIMEOUT_ENV_VAR} is "{given}".', "Give a number of seconds."
-        )
+        raise BadInput("bad_value", f'{STORE_TIMEOUT_ENV_VAR} is "{given}".', "Give a number of seconds.")
     return float(given)
 
 

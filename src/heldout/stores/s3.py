@@ -108,20 +108,14 @@ class S3LedgerStore(LedgerStoreBackend):
             if self.read_first_event_bytes() is None:
                 raise make_no_ledger_error(self.location)
             advice = "Make a new store with `heldout copy`, and make that one the home."
-            raise make_no_store_identity_error(
-                self.location, "its object `home` is missing", advice
-            )
+            raise make_no_store_identity_error(self.location, "its object `home` is missing", advice)
         if not self._seen.identity:
             cause = "the server does not say when an object was written"
-            raise make_no_store_identity_error(
-                self.location, cause, "Keep the home in another store."
-            )
+            raise make_no_store_identity_error(self.location, cause, "Keep the home in another store.")
         return self._seen.identity
 
     def try_append_commits(self, after: int, commits: Sequence[CommitWithEventIndexFields]) -> bool:
-        before = self._find_cached_commit_object_summary(after) or self._find_last_commit_object(
-            after
-        )
+        before = self._find_cached_commit_object_summary(after) or self._find_last_commit_object(after)
         if not before:
             return False
         number = before.number + 1
@@ -135,9 +129,7 @@ class S3LedgerStore(LedgerStoreBackend):
                 self.write_missing_commit_packs()
         return True
 
-    def replace_trailing_commits(
-        self, kept: int, end: int, commits: Sequence[CommitWithEventIndexFields]
-    ) -> bool:
+    def replace_trailing_commits(self, kept: int, end: int, commits: Sequence[CommitWithEventIndexFields]) -> bool:
         remains = BucketRecoveryReader(self.bucket)
         if _read_last_position_and_checkpoint(remains).size != end:
             return False
@@ -158,9 +150,7 @@ class S3LedgerStore(LedgerStoreBackend):
         if size != kept:
             return False
         void = range(before.number + 1, remains.last + 1)
-        data = encode_s3_commit_object(
-            void.stop, before, [*rewritten, *(rows.commit for rows in commits)]
-        )
+        data = encode_s3_commit_object(void.stop, before, [*rewritten, *(rows.commit for rows in commits)])
         if void:
             self.bucket.put_object_if_absent(format_recovery_marker_s3_key(void, data), b"")
         return self._try_write_s3_commit_object(void.stop, data)
@@ -170,18 +160,12 @@ class S3LedgerStore(LedgerStoreBackend):
 
     def read_new_commits_if_tail_matches(self, size: int, tail: bytes) -> Iterator[Commit] | None:
         mark = self._find_cached_commit_object_summary(size)
-        if (
-            mark
-            and mark.tail == tail
-            and (slots := self._fetch_newer_commit_objects(mark)) is not None
-        ):
+        if mark and mark.tail == tail and (slots := self._fetch_newer_commit_objects(mark)) is not None:
             self._cache_commit_object_summary(slots[-1].mark if slots else mark)
             return (commit for slot in slots for commit in slot.commits)
         placed = self._read_commits_with_positions(size - 1)
         last = _find_commit_ending_at_position(size, placed)
-        return (
-            (commit for _, commit in placed) if last and last.hash_commit_bytes() == tail else None
-        )
+        return (commit for _, commit in placed) if last and last.hash_commit_bytes() == tail else None
 
     def read_signed_checkpoint_at(self, size: int) -> bytes | None:
         commit = _find_commit_ending_at_position(
@@ -192,11 +176,7 @@ class S3LedgerStore(LedgerStoreBackend):
     def read_first_event_bytes(self) -> bytes | None:
         snapshot = BucketCommitReader(self.bucket)
         slot = snapshot.read_first_s3_commit_object()
-        commit = (
-            slot.commits[0]
-            if isinstance(slot, S3CommitObject)
-            else next(snapshot.read_commits(0), None)
-        )
+        commit = slot.commits[0] if isinstance(slot, S3CommitObject) else next(snapshot.read_commits(0), None)
         return commit.bodies[0] if commit else None
 
     def read_event_bytes_in_range(self, first: int, last: int) -> list[bytes]:
@@ -217,9 +197,7 @@ class S3LedgerStore(LedgerStoreBackend):
                 objects = BucketCommitReader(self.bucket, every_object=True).read_commits(first - 1)
                 commit = next(objects, None)
             if commit != admitted.commit:
-                raise make_damaged_event_error(
-                    "bad_event", first, "its own object differs from its pack"
-                )
+                raise make_damaged_event_error("bad_event", first, "its own object differs from its pack")
 
         return check
 
@@ -232,37 +210,26 @@ class S3LedgerStore(LedgerStoreBackend):
     def write_missing_commit_packs(self) -> None:
         """Write a pack, one object of many commits, for each full block that lacks one."""
         snapshot = BucketCommitReader(self.bucket)
-        intact = (
-            slot
-            for slot in self._written.values()
-            if is_s3_commit_object_unchanged(slot.mark, snapshot.listed)
-        )
+        intact = (slot for slot in self._written.values() if is_s3_commit_object_unchanged(slot.mark, snapshot.listed))
         cached = {slot.mark.number: slot for slot in intact}
         for block in sorted(set(range(snapshot.last // COMMIT_OBJECTS_PER_BLOCK)) - snapshot.packs):
             numbers = snapshot.list_unvoided_object_numbers(block)
             listed = self.bucket.list_s3_object_versions(
-                format_commit_object_s3_key(block * COMMIT_OBJECTS_PER_BLOCK + 1).rpartition("/")[0]
-                + "/"
+                format_commit_object_s3_key(block * COMMIT_OBJECTS_PER_BLOCK + 1).rpartition("/")[0] + "/"
             )
             if numbers and sum(version.size for version in listed) <= _MAX_COMMIT_PACK_BYTES:
-                slots = map_in_threads(
-                    lambda n: cached.get(n) or snapshot.read_s3_commit_object(n), numbers
-                )
+                slots = map_in_threads(lambda n: cached.get(n) or snapshot.read_s3_commit_object(n), numbers)
                 if all(isinstance(slot, S3CommitObject) for slot in slots):
                     data = b"".join(slot.data for slot in slots if isinstance(slot, S3CommitObject))
                     self.bucket.put_object_if_absent(format_commit_pack_s3_key(block), data)
 
     def put_artifact(self, data: bytes) -> None:
         address = digest(data)
-        verify_artifact_digest(
-            address, self.bucket.put_object_if_absent(f"artifacts/{address}", data).data
-        )
+        verify_artifact_digest(address, self.bucket.put_object_if_absent(f"artifacts/{address}", data).data)
 
     def quarantine_artifact(self, address: str) -> None:
         if stored := self.bucket.get_s3_object(f"artifacts/{address}"):
-            self.bucket.put_object_if_absent(
-                f"recoveries/artifacts/{address}-{digest(stored.data)}", stored.data
-            )
+            self.bucket.put_object_if_absent(f"recoveries/artifacts/{address}-{digest(stored.data)}", stored.data)
             self.bucket.call_s3_with_retries("delete_object", f"artifacts/{address}")
 
     def get_unverified_artifact(self, address: str) -> bytes | None:
@@ -300,18 +267,14 @@ class S3LedgerStore(LedgerStoreBackend):
                 self._seen.marks.clear()
             self._cache_commit_object_summary(snapshot.tail.mark)
 
-    def _fetch_newer_commit_objects(
-        self, mark: S3CommitObjectSummary
-    ) -> list[S3CommitObject] | None:
+    def _fetch_newer_commit_objects(self, mark: S3CommitObjectSummary) -> list[S3CommitObject] | None:
         """Fetch the commit objects after a known one, or return None if the listing looks wrong."""
         first, landmark = mark.number, self._seen.landmark
         # Slots that this client has just written have not been listed yet.
         if landmark and first - _MAX_LISTING_LOOK_BACK_OBJECTS <= landmark.number < first:
             first = landmark.number
         start = format_commit_object_s3_key(first - 1) if first > 1 else ""
-        rows = list(
-            islice(self.bucket.list_s3_object_versions("commits/", start), COMMIT_OBJECTS_PER_BLOCK)
-        )
+        rows = list(islice(self.bucket.list_s3_object_versions("commits/", start), COMMIT_OBJECTS_PER_BLOCK))
         listed = group_versions_by_object_number(rows)
         if (
             len(rows) == COMMIT_OBJECTS_PER_BLOCK
@@ -324,11 +287,7 @@ class S3LedgerStore(LedgerStoreBackend):
         numbers = range(mark.number + 1, max(listed) + 1)
         found = map_in_threads(lambda number: fetch_s3_commit_object(self.bucket, number), numbers)
         slots = [slot for slot in found if isinstance(slot, S3CommitObject)]
-        return (
-            slots
-            if len(slots) == len(numbers) and are_commit_objects_hash_chained(mark, slots)
-            else None
-        )
+        return slots if len(slots) == len(numbers) and are_commit_objects_hash_chained(mark, slots) else None
 
     def _find_last_commit_object(self, size: int) -> S3CommitObjectSummary | None:
         if any(True for _ in self._read_commits_with_positions(size)):
@@ -359,21 +318,13 @@ class _OldS3VersionsCommitSource:
 
     def read_artifact(self, address: str) -> bytes:
         key = f"artifacts/{address}"
-        old = (
-            v.id
-            for v in self._bucket.list_s3_object_versions(key)
-            if v.is_object and not v.is_latest
-        )
+        old = (v.id for v in self._bucket.list_s3_object_versions(key) if v.is_object and not v.is_latest)
         found = (self._bucket.get_s3_object(key, version) for version in old)
         intact = (stored.data for stored in found if stored and digest(stored.data) == address)
         return verify_artifact_digest(address, next(intact, None))
 
     def list_artifacts(self) -> Iterator[str]:
-        old = {
-            v.key
-            for v in self._bucket.list_s3_object_versions("artifacts/")
-            if v.is_object and not v.is_latest
-        }
+        old = {v.key for v in self._bucket.list_s3_object_versions("artifacts/") if v.is_object and not v.is_latest}
         return filter(_is_artifact_address, (key.removeprefix("artifacts/") for key in old))
 
 
@@ -386,9 +337,7 @@ def _find_commit_object_in_listing(
     return None
 
 
-def _find_commit_ending_at_position(
-    size: int, placed: Iterator[tuple[int, Commit]]
-) -> Commit | None:
+def _find_commit_ending_at_position(size: int, placed: Iterator[tuple[int, Commit]]) -> Commit | None:
     with suppress(Untrusted):
         for start, commit in islice(placed, 1):
             return commit if start + len(commit.bodies) == size else None
@@ -398,9 +347,7 @@ def _find_commit_ending_at_position(
 def _read_last_position_and_checkpoint(remains: BucketRecoveryReader) -> LastPositionAndCheckpoint:
     if not (remains.last and (slots := remains.read_commit_object_versions(remains.last))):
         return LastPositionAndCheckpoint(0, 0, b"")
-    return LastPositionAndCheckpoint(
-        slots[0].mark.size, slots[0].mark.size, slots[0].commits[-1].note
-    )
+    return LastPositionAndCheckpoint(slots[0].mark.size, slots[0].mark.size, slots[0].commits[-1].note)
 
 
 def _is_artifact_address(name: str) -> bool:

@@ -66,12 +66,8 @@ def format_commit_pack_s3_key(block: int) -> str:
     return f"packs/{block:010d}"
 
 
-def encode_s3_commit_object(
-    number: int, before: S3CommitObjectSummary, commits: Iterable[Commit]
-) -> bytes:
-    listed = [
-        _LedgerCommitJson([*map(msgspec.Raw, bodies)], note.decode()) for bodies, note in commits
-    ]
+def encode_s3_commit_object(number: int, before: S3CommitObjectSummary, commits: Iterable[Commit]) -> bytes:
+    listed = [_LedgerCommitJson([*map(msgspec.Raw, bodies)], note.decode()) for bodies, note in commits]
     slot = _S3CommitObjectJson(number, before.size, before.digest, secrets.token_hex(16), listed)
     return msgspec.json.encode(slot) + b"\n"
 
@@ -81,21 +77,15 @@ def decode_s3_commit_object(stored: S3Object) -> S3CommitObject | None:
         slot = _decode_commit_object_json(stored.data)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return None
-    commits = [
-        Commit([*map(bytes, commit.events)], commit.note.encode()) for commit in slot.commits
-    ]
+    commits = [Commit([*map(bytes, commit.events)], commit.note.encode()) for commit in slot.commits]
     if not commits or not all(commit.bodies for commit in commits):
         return None
     size = slot.after + sum(len(commit.bodies) for commit in commits)
-    mark = S3CommitObjectSummary(
-        slot.number, size, digest(stored.data), stored.etag, commits[-1].hash_commit_bytes()
-    )
+    mark = S3CommitObjectSummary(slot.number, size, digest(stored.data), stored.etag, commits[-1].hash_commit_bytes())
     return S3CommitObject(mark, slot.after, slot.previous, commits, stored.data)
 
 
-def are_commit_objects_hash_chained(
-    before: S3CommitObjectSummary | None, slots: Sequence[S3CommitObject]
-) -> bool:
+def are_commit_objects_hash_chained(before: S3CommitObjectSummary | None, slots: Sequence[S3CommitObject]) -> bool:
     pairs = [(a.mark, b) for a, b in pairwise(slots)]
     pairs += [(before, slots[0])] if before and slots else []
     return all((b.previous, b.after) == (a.digest, a.size) for a, b in pairs)
@@ -112,13 +102,9 @@ def group_versions_by_object_number(
     return slots
 
 
-def is_s3_commit_object_unchanged(
-    mark: S3CommitObjectSummary, listed: dict[int, list[S3ObjectVersion]]
-) -> bool:
+def is_s3_commit_object_unchanged(mark: S3CommitObjectSummary, listed: dict[int, list[S3ObjectVersion]]) -> bool:
     versions = listed.get(mark.number, [])
-    return mark.etag in (version.etag for version in versions) and not describe_s3_object_tampering(
-        versions
-    )
+    return mark.etag in (version.etag for version in versions) and not describe_s3_object_tampering(versions)
 
 
 def describe_s3_object_tampering(versions: Sequence[S3ObjectVersion]) -> str | None:

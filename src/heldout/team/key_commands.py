@@ -74,9 +74,7 @@ def declare_signing_key_stolen(
 
 def reseal_data_for_entitled_readers(
     ledger: Connection,
-    again_for: Annotated[
-        str | None, typer.Option(metavar="NAME", help="An actor whose copies do not open.")
-    ] = None,
+    again_for: Annotated[str | None, typer.Option(metavar="NAME", help="An actor whose copies do not open.")] = None,
 ) -> CommandOutput:
     """Encrypt the sealed data that you can read for the entitled keys that lack it."""
     from heldout.team import key_operations

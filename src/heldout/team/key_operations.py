@@ -26,9 +26,7 @@ from heldout.ledger.events import Event
 from heldout.paths import PathName
 
 
-def rotate_key(
-    ledger: Connection, new_key: PathName, *, passphrase: PassphraseOrCallback = None
-) -> Recorded:
+def rotate_key(ledger: Connection, new_key: PathName, *, passphrase: PassphraseOrCallback = None) -> Recorded:
     """Replace your key with the private key file `new_key`, which gets your sealed data."""
     # The private half, so that nobody locks themselves out with a key that they do not hold.
     public = Connection(key=new_key, passphrase=passphrase).private_signing_key.public
@@ -52,9 +50,7 @@ def replace_key(
     idempotency_key: str | None = None,
 ) -> Proposed:
     """Propose a new key for an actor who lost theirs."""
-    action = KeyReplaced(
-        actor, read_public_key(Path(public_key)), redact_and_validate_free_text(reason, "--reason")
-    )
+    action = KeyReplaced(actor, read_public_key(Path(public_key)), redact_and_validate_free_text(reason, "--reason"))
     return commit_proposal_to_ledger(ledger, action, idempotency_key)
 
 
@@ -82,9 +78,7 @@ def declare_compromised(
         at_once = transaction.actor == actor and position is None and not key
         return [event if at_once else transaction.make_proposal_event(event)]
 
-    commit = ledger.commit_ledger_events(
-        decide, idempotency_key, lambda: ("stolen", actor, position, details)
-    )
+    commit = ledger.commit_ledger_events(decide, idempotency_key, lambda: ("stolen", actor, position, details))
     return build_proposed_or_recorded_result(ledger, commit)
 
 
@@ -95,15 +89,11 @@ def reseal(ledger: Connection, *, again_for: str | None = None) -> Recorded:
     """
     return build_recorded_events_result(
         ledger,
-        ledger.commit_ledger_events(
-            lambda w: make_reseal_events(w, again_for, again=bool(again_for))
-        ),
+        ledger.commit_ledger_events(lambda w: make_reseal_events(w, again_for, again=bool(again_for))),
     )
 
 
-def make_reseal_events(
-    transaction: Transaction, only: str | None, *, again: bool = False
-) -> list[Event]:
+def make_reseal_events(transaction: Transaction, only: str | None, *, again: bool = False) -> list[Event]:
     state, copies = transaction.state, []
     wanted = get_or_refuse(state, ACTORS_TABLE, only).keys[-1].id if only else None
     for part, sealed in list_live_sealed_parts(state):
@@ -119,9 +109,5 @@ def make_reseal_events(
             )  # A rotation passes a spare copy on too.
         keys = {number: key for number, key in keys.items() if wanted in (None, number)}
         if keys and transaction.can_decrypt_sealed_data(sealed, part):
-            copies.append(
-                transaction.encrypt_for_reader_keys(
-                    transaction.decrypt_sealed_data(sealed, part), keys
-                )
-            )
+            copies.append(transaction.encrypt_for_reader_keys(transaction.decrypt_sealed_data(sealed, part), keys))
     return [PartsResealed(tuple(copies))] if copies else []

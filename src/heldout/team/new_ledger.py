@@ -85,9 +85,7 @@ def init(
     The mappings go from an actor's name to their .pub file. One name may hold several roles.
     With `solo`, nothing ever waits for review, and no result authorizes.
     """
-    roles: dict[tuple[str, SshPublicKeyString], set[Role]] = {
-        (name, ledger.private_signing_key.public): {"custodian"}
-    }
+    roles: dict[tuple[str, SshPublicKeyString], set[Role]] = {(name, ledger.private_signing_key.public): {"custodian"}}
     others: dict[Role, Mapping[str, PathName] | None] = {
         "custodian": custodians,
         "reviewer": reviewers,
@@ -102,15 +100,11 @@ def init(
     ]
     created = LedgerCreated(secrets.token_hex(32), tuple(actors), Home("folder", "0" * 64), solo)
     # Tried first, so that a refusal leaves no empty store behind.
-    Step(State(), name, format_current_utc_time(), 0, lambda address: b"").preview_follow_up_events(
-        created
-    )
+    Step(State(), name, format_current_utc_time(), 0, lambda address: b"").preview_follow_up_events(created)
     log = ledger.ledger_log
     log.store.create_store_if_missing()
     created = replace(created, home=log.store.get_home_with_physical_id())
-    replaces = log.write_first_ledger_commit(
-        ledger.private_signing_key, EventsToCommit(name, [created])
-    )
+    replaces = log.write_first_ledger_commit(ledger.private_signing_key, EventsToCommit(name, [created]))
     view = log.read_latest_ledger_snapshot()
     return Founded(
         view.checkpoint.ledger,
@@ -124,6 +118,4 @@ def init(
 def forget(ledger: Connection) -> Forgotten:
     """Forget which ledger was at this location, so that another is accepted. Checkpoints stay."""
     log = ledger.ledger_log
-    return Forgotten(
-        log.store.location, log.client_state.forget_ledger_at_location(log.store.place)
-    )
+    return Forgotten(log.store.location, log.client_state.forget_ledger_at_location(log.store.place))

@@ -18,29 +18,17 @@ from heldout.terminal.command import (
 from heldout.terminal.proposal_text import make_ledger_write_cli_output
 
 ActorNameCliArgument = Annotated[str, typer.Argument(metavar="NAME", help="The actor.")]
-RoleNameCliArgument = Annotated[
-    Literal["custodian", "reviewer", "runner"], typer.Argument(help="The role.")
-]
-RoleGrantIdCliArgument = Annotated[
-    int, typer.Argument(metavar="GRANT", help="From `heldout role list`.")
-]
-PublicKeyFileOption = Annotated[
-    str | None, typer.Option(metavar="FILE.pub", help="For a new actor.")
-]
+RoleNameCliArgument = Annotated[Literal["custodian", "reviewer", "runner"], typer.Argument(help="The role.")]
+RoleGrantIdCliArgument = Annotated[int, typer.Argument(metavar="GRANT", help="From `heldout role list`.")]
+PublicKeyFileOption = Annotated[str | None, typer.Option(metavar="FILE.pub", help="For a new actor.")]
 GrantPopulationLimitOption = Annotated[
     list[str] | None, typer.Option("--population", help="Only for this population. Repeatable.")
 ]
-GrantStartTimeOption = Annotated[
-    str | None, typer.Option(metavar="TIME", help="From this time, UTC by default.")
-]
-GrantEndTimeOption = Annotated[
-    str | None, typer.Option(metavar="TIME", help="Up to, and not at, this time.")
-]
+GrantStartTimeOption = Annotated[str | None, typer.Option(metavar="TIME", help="From this time, UTC by default.")]
+GrantEndTimeOption = Annotated[str | None, typer.Option(metavar="TIME", help="Up to, and not at, this time.")]
 
 
-def show_role_grants_and_signing_keys(
-    ledger: Connection, at: AtLedgerPositionOption = None
-) -> CommandOutput:
+def show_role_grants_and_signing_keys(ledger: Connection, at: AtLedgerPositionOption = None) -> CommandOutput:
     """Show the grants, the keys and the policy."""
     from heldout.team import role_operations
 
@@ -58,9 +46,7 @@ def show_role_grants_and_signing_keys(
         rows = ((key.actor, key.state, key.position, key.key) for key in authority.keys)
         yield from text.format_table(("actor", "key is", "event>", "key"), rows)
         yield ""
-        more = format_list(
-            (f"{kind} {count}" for kind, count in sorted(authority.approvals.items())), 100
-        )
+        more = format_list((f"{kind} {count}" for kind, count in sorted(authority.approvals.items())), 100)
         if authority.solo:
             yield "Its founder works alone, so nothing is reviewed."
         else:
@@ -89,9 +75,7 @@ def grant_role(
 
     holder = role_operations.Holder(name, role, public_key, populations or (), since, until)
     return make_ledger_write_cli_output(
-        role_operations.grant(
-            ledger, holder, reason=reason, replaces=replaces, idempotency_key=once
-        )
+        role_operations.grant(ledger, holder, reason=reason, replaces=replaces, idempotency_key=once)
     )
 
 
@@ -109,9 +93,7 @@ def delegate_role(
     from heldout.team import role_operations
 
     holder = role_operations.Holder(name, role, public_key, populations or (), until=until)
-    return make_ledger_write_cli_output(
-        role_operations.delegate(ledger, holder, reason=reason, idempotency_key=once)
-    )
+    return make_ledger_write_cli_output(role_operations.delegate(ledger, holder, reason=reason, idempotency_key=once))
 
 
 def suspend_role_grant(
@@ -123,9 +105,7 @@ def suspend_role_grant(
     """Propose to suspend a grant, and so its delegations."""
     from heldout.team import role_operations
 
-    return make_ledger_write_cli_output(
-        role_operations.suspend(ledger, grant, reason=reason, idempotency_key=once)
-    )
+    return make_ledger_write_cli_output(role_operations.suspend(ledger, grant, reason=reason, idempotency_key=once))
 
 
 def resume_role_grant(
@@ -137,9 +117,7 @@ def resume_role_grant(
     """Propose to resume a suspended grant."""
     from heldout.team import role_operations
 
-    return make_ledger_write_cli_output(
-        role_operations.resume(ledger, grant, reason=reason, idempotency_key=once)
-    )
+    return make_ledger_write_cli_output(role_operations.resume(ledger, grant, reason=reason, idempotency_key=once))
 
 
 def revoke_role_grant(
@@ -151,9 +129,7 @@ def revoke_role_grant(
     """Propose to end a grant for good. Your own delegation ends at once."""
     from heldout.team import role_operations
 
-    return make_ledger_write_cli_output(
-        role_operations.revoke(ledger, grant, reason=reason, idempotency_key=once)
-    )
+    return make_ledger_write_cli_output(role_operations.revoke(ledger, grant, reason=reason, idempotency_key=once))
 
 
 def set_review_policy(

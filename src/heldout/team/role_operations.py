@@ -77,9 +77,7 @@ def grant(
     return commit_proposal_to_ledger(ledger, action, idempotency_key)
 
 
-def delegate(
-    ledger: Connection, holder: Holder, *, reason: str, idempotency_key: str | None = None
-) -> Recorded:
+def delegate(ledger: Connection, holder: Holder, *, reason: str, idempotency_key: str | None = None) -> Recorded:
     """Pass on part of your own grant at once, with the sealed data that the role may read.
 
     Limits that `holder` leaves out are those of your grant.
@@ -89,15 +87,11 @@ def delegate(
     def decide(transaction: Transaction) -> list[Event]:
         held = transaction.state.get_existing(ACTORS_TABLE, transaction.actor).grants
         events = []
-        for parent in (
-            transaction.state.get_existing(GRANTS_TABLE, str(number)) for number in reversed(held)
-        ):
+        for parent in (transaction.state.get_existing(GRANTS_TABLE, str(number)) for number in reversed(held)):
             limits = {name: getattr(parent, name) for name in ("populations", "since", "until")}
             given = {name: value for name, value in fields.items() if value}
             event = RoleDelegated(**limits | given, parent=parent.id)
-            if is_grant_active(transaction.state, parent.id) and parent.is_grant_valid_at(
-                transaction.time
-            ):
+            if is_grant_active(transaction.state, parent.id) and parent.is_grant_valid_at(transaction.time):
                 events.append((not event.is_narrower_than_parent_grant(parent), event))
         if not events:
             raise Refused(
@@ -116,23 +110,17 @@ def delegate(
     )
 
 
-def suspend(
-    ledger: Connection, grant: int, *, reason: str, idempotency_key: str | None = None
-) -> Proposed | Recorded:
+def suspend(ledger: Connection, grant: int, *, reason: str, idempotency_key: str | None = None) -> Proposed | Recorded:
     """Propose to suspend a grant, and with it the grants delegated from it."""
     return _suspend_resume_or_revoke_grant(ledger, RoleSuspended, grant, reason, idempotency_key)
 
 
-def resume(
-    ledger: Connection, grant: int, *, reason: str, idempotency_key: str | None = None
-) -> Proposed | Recorded:
+def resume(ledger: Connection, grant: int, *, reason: str, idempotency_key: str | None = None) -> Proposed | Recorded:
     """Propose to resume a suspended grant."""
     return _suspend_resume_or_revoke_grant(ledger, RoleResumed, grant, reason, idempotency_key)
 
 
-def revoke(
-    ledger: Connection, grant: int, *, reason: str, idempotency_key: str | None = None
-) -> Proposed | Recorded:
+def revoke(ledger: Connection, grant: int, *, reason: str, idempotency_key: str | None = None) -> Proposed | Recorded:
     """Propose to end a grant for good. A grant that you delegated ends at once."""
     return _suspend_resume_or_revoke_grant(ledger, RoleRevoked, grant, reason, idempotency_key)
 
@@ -161,15 +149,11 @@ def set_policy(
     def decide(transaction: Transaction) -> list[Event]:
         policy = get_review_policy(transaction.state)
         counts = {kind: n for kind, n in (policy.approvals | wanted).items() if n != 1}
-        disqualify = (
-            policy.conflicts_disqualify if conflicts_disqualify is None else conflicts_disqualify
-        )
+        disqualify = policy.conflicts_disqualify if conflicts_disqualify is None else conflicts_disqualify
         return [transaction.make_proposal_event(PolicySet(counts, disqualify, why))]
 
     request = "policy", wanted, conflicts_disqualify, why
-    return build_new_proposal_result(
-        ledger, ledger.commit_ledger_events(decide, idempotency_key, lambda: request)
-    )
+    return build_new_proposal_result(ledger, ledger.commit_ledger_events(decide, idempotency_key, lambda: request))
 
 
 def _suspend_resume_or_revoke_grant(
@@ -183,14 +167,10 @@ def _suspend_resume_or_revoke_grant(
 
     def decide(transaction: Transaction) -> list[Event]:
         event = kind(get_or_refuse(transaction.state, GRANTS_TABLE, str(number)).actor, number, why)
-        at_once = kind is RoleRevoked and is_delegator_of_grant(
-            transaction.state, transaction.actor, number
-        )
+        at_once = kind is RoleRevoked and is_delegator_of_grant(transaction.state, transaction.actor, number)
         return [event if at_once else transaction.make_proposal_event(event)]
 
-    commit = ledger.commit_ledger_events(
-        decide, idempotency_key, lambda: (kind.topic(), number, why)
-    )
+    commit = ledger.commit_ledger_events(decide, idempotency_key, lambda: (kind.topic(), number, why))
     return build_proposed_or_recorded_result(ledger, commit)
 
 
@@ -203,9 +183,7 @@ def _parse_role_grant_fields(holder: Holder, reason: str) -> dict[str, Any]:
         "role": holder.role,
         "reason": redact_and_validate_free_text(reason, "--reason"),
         "key": read_public_key(Path(holder.public_key)) if holder.public_key else None,
-        "populations": tuple(
-            sorted({spelling.require_valid_name(n, "a population") for n in holder.populations})
-        ),
+        "populations": tuple(sorted({spelling.require_valid_name(n, "a population") for n in holder.populations})),
         "since": since,
         "until": until,
     }

@@ -49,9 +49,7 @@ def create_ledger(
     reviewer: RoleHolderKeyFilesOption = None,
     custodian: RoleHolderKeyFilesOption = None,
     runner: RoleHolderKeyFilesOption = None,
-    solo: Annotated[
-        bool, typer.Option("--solo", help="Work alone: no review, and nothing authorizes.")
-    ] = False,
+    solo: Annotated[bool, typer.Option("--solo", help="Work alone: no review, and nothing authorizes.")] = False,
 ) -> CommandOutput:
     """Start a ledger, and name its custodians, reviewers and runners."""
     from heldout.team import new_ledger
@@ -69,9 +67,7 @@ def create_ledger(
         yield f"Created a ledger at {founded.location}"
         yield f"Its id is {founded.ledger}. Give that to auditors, for --trust."
         if founded.replaces:
-            yield from text.format_warning_lines(
-                [f"This client saw another ledger here before: {founded.replaces}."]
-            )
+            yield from text.format_warning_lines([f"This client saw another ledger here before: {founded.replaces}."])
         yield ""
         rows = ((actor.name, ", ".join(actor.roles)) for actor in founded.actors)
         yield from text.format_table(("actor", "roles"), rows)
@@ -86,6 +82,4 @@ def forget_ledger_seen_at_location(ledger: Connection) -> CommandOutput:
 
     result = new_ledger.forget(ledger)
     line = f"Forgot that {result.ledger or 'any ledger'} was at {result.location}."
-    return CommandOutput(
-        result, [line, *text.format_next_command_hint("heldout verify --trust LEDGER-ID")]
-    )
+    return CommandOutput(result, [line, *text.format_next_command_hint("heldout verify --trust LEDGER-ID")])

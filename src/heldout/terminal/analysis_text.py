@@ -34,9 +34,7 @@ def format_finding_table(findings: Iterable[FindingWithMatchedCases]) -> Iterato
     yield from text.format_table(("input", *FINDING_TABLE_COLUMN_TITLES, "cases"), rows)
 
 
-def format_finding_analysis(
-    analysis: FindingRungsAndGapsSummary, *, in_full: bool
-) -> Iterator[str]:
+def format_finding_analysis(analysis: FindingRungsAndGapsSummary, *, in_full: bool) -> Iterator[str]:
     if analysis.tiers:
         yield ""
         rows = ((tier.rung, tier.ground, tier.findings) for tier in analysis.tiers)
@@ -74,9 +72,7 @@ def format_coverage_funnels(funnels: Mapping[str, DetectorCoverageCounts]) -> It
     )
     for name, funnel in funnels.items():
         if funnel.indeterminate:
-            reasons = format_list(
-                (f"{reason} {n}" for reason, n in funnel.indeterminate.items()), 30
-            )
+            reasons = format_list((f"{reason} {n}" for reason, n in funnel.indeterminate.items()), 30)
             yield f"Indeterminate in {name}: {reasons}."
 
 
@@ -85,8 +81,5 @@ def format_readiness_stage_table(stages: Sequence[StageReadiness]) -> Iterator[s
         yield ""
         yield from text.format_table(
             ("stage", "state", "event>", "failures>", "changed"),
-            (
-                (f"{s.arm}/{s.stage}", s.state, s.position, s.failures, ", ".join(s.changed))
-                for s in stages
-            ),
+            ((f"{s.arm}/{s.stage}", s.state, s.position, s.failures, ", ".join(s.changed)) for s in stages),
         )

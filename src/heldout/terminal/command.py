@@ -19,32 +19,20 @@ from heldout.terminal.progress_meter import pause_progress_bar, show_progress_ba
 
 _SHARED_OPTIONS_HELP_TITLE = "Options of every command"
 
-AtLedgerPositionOption = Annotated[
-    int | None, typer.Option(metavar="N", help="Use only the first N events.")
-]
+AtLedgerPositionOption = Annotated[int | None, typer.Option(metavar="N", help="Use only the first N events.")]
 TrustedLedgerPinOption = Annotated[
     str | None,
     typer.Option(metavar="PIN", help="A ledger id or a checkpoint file. Default: HELDOUT_TRUST."),
 ]
 IdempotencyKeyOption = Annotated[
     str | None,
-    typer.Option(
-        "--idempotency-key", metavar="TEXT", help="A retry with the same text appends only once."
-    ),
+    typer.Option("--idempotency-key", metavar="TEXT", help="A retry with the same text appends only once."),
 ]
-ReasonTextOption = Annotated[
-    str | None, typer.Option(help="Why. Anyone with the ledger can read it.")
-]
-RequiredReasonOption = Annotated[
-    str, typer.Option("--reason", help="Why. Anyone with the ledger can read it.")
-]
-SkipConfirmationOption = Annotated[
-    bool, typer.Option("--yes", help="Do not ask first at a terminal.")
-]
+ReasonTextOption = Annotated[str | None, typer.Option(help="Why. Anyone with the ledger can read it.")]
+RequiredReasonOption = Annotated[str, typer.Option("--reason", help="Why. Anyone with the ledger can read it.")]
+SkipConfirmationOption = Annotated[bool, typer.Option("--yes", help="Do not ask first at a terminal.")]
 PlanNameCliArgument = Annotated[str, typer.Argument(metavar="PLAN", help="The plan's name.")]
-ShowCaseOutcomesOption = Annotated[
-    bool, typer.Option("--cases", help="Also show each case's outcome.")
-]
+ShowCaseOutcomesOption = Annotated[bool, typer.Option("--cases", help="Also show each case's outcome.")]
 
 
 class CommandOutput(NamedTuple):
@@ -64,17 +52,13 @@ class CommandOutput(NamedTuple):
 CliCommandFunction = Callable[..., CommandOutput]
 
 
-def register_cli_command(
-    app: typer.Typer, name: str, run: CliCommandFunction, panel: str | None = None
-) -> None:
+def register_cli_command(app: typer.Typer, name: str, run: CliCommandFunction, panel: str | None = None) -> None:
     """Add a function as a command, with the options --ledger, --key and --json.
 
     The function's first parameter gets the connection to the ledger that those options name.
     """
 
-    def wrapper(
-        ledger: str | None, key: str | None, as_json: bool, **arguments: Any
-    ) -> CommandOutput:
+    def wrapper(ledger: str | None, key: str | None, as_json: bool, **arguments: Any) -> CommandOutput:
         with (
             Connection(ledger, key, make_passphrase_prompt("the key")) as connection,
             show_progress_bar(),
@@ -84,9 +68,7 @@ def register_cli_command(
                 output = run(connection, **arguments)
             except SystemExit as ending:
                 raise RuntimeError("A library tried to end the program.") from ending
-            if not output.is_about_stores and (
-                refusal := connection.find_mirror_or_moved_refusal()
-            ):
+            if not output.is_about_stores and (refusal := connection.find_mirror_or_moved_refusal()):
                 pause_progress_bar()
                 text.print_lines([text.YellowWarningLine(f"! {refusal.message}")], sys.stderr)
         if output.endless:
@@ -160,9 +142,7 @@ def _declare_shared_cli_options(
     ] = None,
     as_json: Annotated[
         bool,
-        typer.Option(
-            "--json", help="Print one JSON value.", rich_help_panel=_SHARED_OPTIONS_HELP_TITLE
-        ),
+        typer.Option("--json", help="Print one JSON value.", rich_help_panel=_SHARED_OPTIONS_HELP_TITLE),
     ] = False,
 ) -> None:
     """Declare, by this signature alone, the options that every command takes."""

@@ -33,9 +33,7 @@ def format_option_help_metavar(command: Any, parameter: Any) -> str:
 def _list_literal_type_choices(annotation: object) -> list[str]:
     if get_origin(annotation) is Literal:
         return list(get_args(annotation))
-    return [
-        choice for inner in get_args(annotation) for choice in _list_literal_type_choices(inner)
-    ]
+    return [choice for inner in get_args(annotation) for choice in _list_literal_type_choices(inner)]
 
 
 def _hide_type_names_in_help(command: TyperCommand | TyperGroup, context: Any) -> None:

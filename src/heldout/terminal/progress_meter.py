@@ -49,9 +49,7 @@ def print_periodic_progress_lines() -> Iterator[None]:
 
     def listen(work: str, done: int, total: int | None) -> None:
         now = time.monotonic()
-        if total and (
-            work not in printed_at or now - printed_at[work] >= _PROGRESS_LOG_INTERVAL_SECONDS
-        ):
+        if total and (work not in printed_at or now - printed_at[work] >= _PROGRESS_LOG_INTERVAL_SECONDS):
             printed_at[work] = now
             # A log that can no longer be written is no reason to end a long run.
             with suppress(OSError):

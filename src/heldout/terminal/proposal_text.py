@@ -23,9 +23,7 @@ def format_new_proposal(proposed: Proposed, left_out: Sequence[OmittedCase] = ()
 
 
 def format_left_out_cases(left_out: Sequence[OmittedCase]) -> Iterator[str]:
-    return format_exclusion_reason_table(
-        "left out or merged", [(r.where, r.reason, r.detail) for r in left_out]
-    )
+    return format_exclusion_reason_table("left out or merged", [(r.where, r.reason, r.detail) for r in left_out])
 
 
 def format_exclusion_reason_table(title: str, rows: list[tuple[str, str, str]]) -> Iterator[str]:
@@ -40,9 +38,7 @@ def format_exclusion_reason_table(title: str, rows: list[tuple[str, str, str]]) 
         yield from text.format_table((title, "why"), listed)
     if len(listed) < len(rows):
         rest = (
-            f"{r} {n - _MAX_ROWS_PER_EXCLUSION_REASON}"
-            for r, n in counts.items()
-            if n > _MAX_ROWS_PER_EXCLUSION_REASON
+            f"{r} {n - _MAX_ROWS_PER_EXCLUSION_REASON}" for r, n in counts.items() if n > _MAX_ROWS_PER_EXCLUSION_REASON
         )
         yield f"--json lists the others: {format_list(rest)}."
 

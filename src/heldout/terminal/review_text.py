@@ -36,15 +36,11 @@ def format_proposal_for_review(review: Review, *, in_full: bool = False) -> Iter
         yield from _format_each_proposed_population(review.parts, in_full)
     if review.overlap:
         yield ""
-        yield from text.format_table(
-            ("population", "records also in this set>"), review.overlap.items()
-        )
+        yield from text.format_table(("population", "records also in this set>"), review.overlap.items())
     if listed := [*review.dispositions, *review.links, *review.files]:
         rows = listed if in_full else listed[:_MAX_PROPOSAL_ROWS_SHOWN]
         yield ""
-        yield from text.format_table(
-            rows[0].__struct_fields__, map(_format_struct_as_table_cells, rows)
-        )
+        yield from text.format_table(rows[0].__struct_fields__, map(_format_struct_as_table_cells, rows))
         if rest := len(listed) - len(rows):
             yield f"`heldout review {review.proposal}` shows the other {format_count(rest, 'row')}."
     if isinstance(action, PlanRegistered):
@@ -76,9 +72,7 @@ def format_proposal_for_review(review: Review, *, in_full: bool = False) -> Iter
         yield from (f"  - {effect}" for effect in effects)
 
 
-def _format_each_proposed_population(
-    parts: list[ProposedPopulationSummary], in_full: bool
-) -> Iterator[str]:
+def _format_each_proposed_population(parts: list[ProposedPopulationSummary], in_full: bool) -> Iterator[str]:
     for part in parts:
         if len(parts) > 1:
             yield from ("", text.BoldHeadingLine(part.population))
@@ -109,13 +103,9 @@ def _summarize_split_populations(review: Review, cautions: list[str]) -> Iterato
         census = part.census
         row = [part.population, census.total_case_count]
         if WHOLE_POPULATION_SCOPE_NAME in census.scopes:
-            rows.append(
-                [*row, len(census.scopes[WHOLE_POPULATION_SCOPE_NAME].classes), None, None, None]
-            )
+            rows.append([*row, len(census.scopes[WHOLE_POPULATION_SCOPE_NAME].classes), None, None, None])
         else:
-            rows.append(
-                [*row, None, census.vulnerable_case_count, len(census.scopes), part.reserves]
-            )
+            rows.append([*row, None, census.vulnerable_case_count, len(census.scopes), part.reserves])
     by_kind = "classes>", "vulnerable>", "scopes>", "repositories>"
     yield ""
     yield from text.format_table(("part", "cases>", *by_kind), rows, optional=by_kind)
@@ -132,10 +122,7 @@ def format_population_case_counts(census: Census, *, left_out: bool = True) -> I
     else:
         yield from _format_case_counts_by_scope(census)
     yield ""
-    yield (
-        f"{format_count(census.total_case_count, 'case')} on "
-        f"{format_count(census.inputs, 'input')}."
-    )
+    yield (f"{format_count(census.total_case_count, 'case')} on {format_count(census.inputs, 'input')}.")
     if census.ordinary:
         changes = (f"{count:,} in {name}" for name, count in sorted(census.ordinary.items()))
         yield f"Of these, ordinary changes: {format_list(changes)}."
@@ -147,8 +134,7 @@ def format_population_case_counts(census: Census, *, left_out: bool = True) -> I
 def _format_case_counts_by_scope(census: Census) -> Iterator[str]:
     classes = sorted({name for scope in census.scopes.values() for name in scope.classes})[::-1]
     rows = [
-        (name, *(scope.classes.get(label, 0) for label in classes))
-        for name, scope in sorted(census.scopes.items())
+        (name, *(scope.classes.get(label, 0) for label in classes)) for name, scope in sorted(census.scopes.items())
     ]
     totals = [sum(scope.classes.get(c, 0) for scope in census.scopes.values()) for c in classes]
     yield ""
@@ -167,9 +153,7 @@ def format_evidence_policy(policy: ReleaseEvidencePolicy) -> Iterator[str]:
             yield f"  each under {format_count(days, 'day')} old"
     if judge := policy.judge:
         command = json.dumps(judge.command, ensure_ascii=False)
-        yield text.YellowWarningLine(
-            f"! Whoever decides will run this {judge.mode} judge, unconfined: {command}"
-        )
+        yield text.YellowWarningLine(f"! Whoever decides will run this {judge.mode} judge, unconfined: {command}")
 
 
 def format_gate_mistake_allowances(gates: list[GateMistakeAllowance]) -> Iterator[str]:
@@ -228,10 +212,7 @@ def _format_plan_terms(terms: Terms) -> Iterator[str]:
         worse = f"at most {text.format_percentage_points(compare.margin)} worse"
         yield f"{compare.candidate} may be {worse} than {compare.baseline}{cheaper}."
         for metric, amount in (compare.better_by or {}).items():
-            yield (
-                f"On {metric} it must instead be at least "
-                f"{text.format_percentage_points(amount)} better."
-            )
+            yield (f"On {metric} it must instead be at least {text.format_percentage_points(amount)} better.")
     if terms.candidate:
         yield f"Only {terms.candidate} can be authorized."
     if terms.blocking_slices:
@@ -270,10 +251,7 @@ def _format_arm_contracts_and_stages(arm: Arm) -> Iterator[str]:
         yield "  is deterministic, by the plan's word alone"
         yield from (f"  rule {rule} entails" for rule in engine.entails)
         yield from (f"  rule {rule} corroborates" for rule in engine.corroborates)
-    yield from (
-        f"  {part.path}  {part.digest}"
-        for part in arm.list_files_identifying_arm()[len(arm.files) :]
-    )
+    yield from (f"  {part.path}  {part.digest}" for part in arm.list_files_identifying_arm()[len(arm.files) :])
     for name, stage in (arm.stages or {}).items():
         gates = format_list(f"{m} {METRICS[m].side} {bound}" for m, bound in stage.gates.items())
         after = f", after {format_list(stage.after)}" if stage.after else ""

@@ -61,9 +61,7 @@ _MAX_CONFUSION_MATRIX_CLASSES = 20
 
 
 def format_plan_score_report(score: Score) -> Iterator[str]:
-    yield text.BoldHeadingLine(
-        f"Plan {score.plan} on {score.population}, whose labels are {score.labels}"
-    )
+    yield text.BoldHeadingLine(f"Plan {score.plan} on {score.population}, whose labels are {score.labels}")
     yield f"Registered at event {score.registered_at}, and spent at event {score.spent_at}."
     yield from text.format_warning_lines(blocker.message for blocker in score.bars)
     if score.inputs_handed_out:
@@ -99,9 +97,7 @@ def _format_how_arm_was_run(arm: ArmScoreReport) -> Iterator[str]:
     if arm.combines:
         yield f"It is {arm.combines.describe_combined_arm()}."
     if arm.shaped:
-        yield text.YellowWarningLine(
-            f"! It is barred, since this population shaped {format_list(arm.shaped)}."
-        )
+        yield text.YellowWarningLine(f"! It is barred, since this population shaped {format_list(arm.shaped)}.")
     if arm.cost:
         yield f"It cost {arm.cost.amount} ({arm.cost.unit})."
     if arm.blind:
@@ -122,9 +118,7 @@ def _format_how_arm_was_run(arm: ArmScoreReport) -> Iterator[str]:
 def format_replaced_output_warning(replacements: int) -> Iterator[str]:
     if replacements:
         times = format_count(replacements, "time")
-        yield text.YellowWarningLine(
-            f"! Its sealed observation was replaced {times}, under review."
-        )
+        yield text.YellowWarningLine(f"! Its sealed observation was replaced {times}, under review.")
 
 
 def format_arm_metric_tables(arm: ReportedArmMetrics, confidence: str) -> Iterator[str]:
@@ -146,9 +140,7 @@ def format_arm_metric_tables(arm: ReportedArmMetrics, confidence: str) -> Iterat
         yield from text.format_warning_lines(arm.slips.describe_path_and_cwe_mismatches())
     if records:
         yield from _format_confusion_and_calibration(records)
-    yield from format_coverage_funnels(
-        {name: scope.funnel for name, scope in scopes if scope.funnel}
-    )
+    yield from format_coverage_funnels({name: scope.funnel for name, scope in scopes if scope.funnel})
     if arm.analysis:
         yield from format_finding_analysis(arm.analysis, in_full=bool(arm.cases))
     if arm.cases:
@@ -164,19 +156,15 @@ def format_arm_metric_tables(arm: ReportedArmMetrics, confidence: str) -> Iterat
 def _explain_confidence_intervals(arm: ReportedArmMetrics, confidence: str) -> Iterator[str]:
     line = f"low and high are bounds at confidence {confidence}"
     raised = [
-        format_confidence_level(scope.confidence)
-        + ("" if name == WHOLE_POPULATION_SCOPE_NAME else f" on {name}")
+        format_confidence_level(scope.confidence) + ("" if name == WHOLE_POPULATION_SCOPE_NAME else f" on {name}")
         for name, scope in arm.scopes.items()
         if scope.confidence
     ]
     yield f"{line}, raised to {format_list(raised)}." if raised else f"{line}."
-    figures = [
-        part for scope in arm.scopes.values() for part in scope.walk_nested_stratum_metrics()
-    ]
+    figures = [part for scope in arm.scopes.values() for part in scope.walk_nested_stratum_metrics()]
     if any(part.units for part in figures):
         yield (
-            "effective is how many independent cases a figure is worth, "
-            "since cases of one unit tend to fail together."
+            "effective is how many independent cases a figure is worth, since cases of one unit tend to fail together."
         )
     else:
         yield "This plan has scoring version 1, which treats every case as independent."
@@ -200,8 +188,7 @@ def format_ledger_provenance(ledger: LedgerIdentityAndSigners) -> Iterator[str]:
         yield "Pinned by its id. Only a checkpoint would also rule out a copy with another history."
     else:
         yield text.YellowWarningLine(
-            "! This is unpinned: anyone can make a ledger with fresh keys. Check the signers, "
-            "or give --trust."
+            "! This is unpinned: anyone can make a ledger with fresh keys. Check the signers, or give --trust."
         )
         yield from text.format_table(
             ("signer", "roles", "key"),
@@ -215,9 +202,7 @@ def format_arm_comparison(comparison: CandidateVsBaselineResult | None) -> Itera
     verdict = "is" if comparison.non_inferior else "is NOT shown to be"
     yield from (
         "",
-        text.BoldHeadingLine(
-            f"{comparison.candidate} {verdict} {comparison.describe_comparison_hypothesis()}"
-        ),
+        text.BoldHeadingLine(f"{comparison.candidate} {verdict} {comparison.describe_comparison_hypothesis()}"),
         "",
     )
     yield from text.format_table(
@@ -229,9 +214,7 @@ def format_arm_comparison(comparison: CandidateVsBaselineResult | None) -> Itera
                 *(test.left_out or "", test.forgiven or ""),
                 *(f"{figure:+.6f}" for figure in (test.advantage, test.low, test.high)),
                 ("pass" if test.passed else "FAIL") if test.blocks else "does not block",
-                format_case_source_counts(
-                    test.distinct, test.units or None, test.compared_case_count
-                ),
+                format_case_source_counts(test.distinct, test.units or None, test.compared_case_count),
             )
             for test in comparison.tests
         ],
@@ -241,9 +224,7 @@ def format_arm_comparison(comparison: CandidateVsBaselineResult | None) -> Itera
     if comparison.baseline_doubts:
         yield comparison.explain_forgiven_baseline_cases()
     if cost := comparison.lower_cost:
-        costs = (
-            f"{c.amount} ({c.unit})" if c else "unknown" for c in (cost.candidate, cost.baseline)
-        )
+        costs = (f"{c.amount} ({c.unit})" if c else "unknown" for c in (cost.candidate, cost.baseline))
         yield f"Lower cost, {' against '.join(costs)}: {'pass' if cost.passed else 'FAIL'}"
 
 
@@ -251,9 +232,7 @@ def _format_confusion_and_calibration(figures: MetricsAndGateResults) -> Iterato
     confusion, predicted = figures.confusion or {}, figures.list_predicted_classes()
     if len(predicted) <= _MAX_CONFUSION_MATRIX_CLASSES:
         yield ""
-        rows = (
-            (label, *(row.get(key, 0) for key in predicted)) for label, row in confusion.items()
-        )
+        rows = ((label, *(row.get(key, 0) for key in predicted)) for label, row in confusion.items())
         yield from text.format_table(
             ("true, and predicted", *(f"{escape_control_characters(key)}>" for key in predicted)),
             rows,
@@ -288,12 +267,7 @@ def _build_metric_table_rows(
             continue
         verdict = "pass" if gate and gate.passed else "FAIL"
         units = (figures.units or {}).get(metric)
-        if (
-            gate
-            and units
-            and not gate.passed
-            and is_below_min_independent_units(units.count, units.unit)
-        ):
+        if gate and units and not gate.passed and is_below_min_independent_units(units.count, units.unit):
             verdict += f", on fewer than {MIN_INDEPENDENT_UNITS} units"
         gate_cell = f"{METRICS[metric].describe_gate_bound(gate.bound)}: {verdict}" if gate else ""
         shares = rate.hits / (rate.of or 1), rate.low, rate.high

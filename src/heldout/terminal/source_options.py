@@ -17,15 +17,11 @@ CasesPathCliArgument = Annotated[
 ]
 CaseFileFormatOption = Annotated[
     CaseFileFormat,
-    typer.Option(
-        "--format", case_sensitive=False, help="The format of CASES.", rich_help_panel=_CASES_PANEL
-    ),
+    typer.Option("--format", case_sensitive=False, help="The format of CASES.", rich_help_panel=_CASES_PANEL),
 ]
 CweFamilyTableFileOption = Annotated[
     str | None,
-    typer.Option(
-        metavar="FILE", help="Your own table of CWE families.", rich_help_panel=_CASES_PANEL
-    ),
+    typer.Option(metavar="FILE", help="Your own table of CWE families.", rich_help_panel=_CASES_PANEL),
 ]
 DistinctFromPopulationOption = Annotated[
     list[str] | None,
@@ -62,19 +58,13 @@ KeepColumnOption = Annotated[
 DefaultRepositoryOption = Annotated[
     str | None, typer.Option(help="owner/name or a URL.", rich_help_panel=_DEFAULTS_PANEL)
 ]
-DefaultGitCommitOption = Annotated[
-    str | None, typer.Option(help="The commit's id.", rich_help_panel=_DEFAULTS_PANEL)
-]
+DefaultGitCommitOption = Annotated[str | None, typer.Option(help="The commit's id.", rich_help_panel=_DEFAULTS_PANEL)]
 DefaultEcosystemOption = Annotated[
     str | None,
     typer.Option(help="A language: python, javascript, java.", rich_help_panel=_DEFAULTS_PANEL),
 ]
-DefaultCweFamilyOption = Annotated[
-    str | None, typer.Option(help="Such as sqli.", rich_help_panel=_DEFAULTS_PANEL)
-]
-DefaultCweOption = Annotated[
-    str | None, typer.Option(help="Such as CWE-89.", rich_help_panel=_DEFAULTS_PANEL)
-]
+DefaultCweFamilyOption = Annotated[str | None, typer.Option(help="Such as sqli.", rich_help_panel=_DEFAULTS_PANEL)]
+DefaultCweOption = Annotated[str | None, typer.Option(help="Such as CWE-89.", rich_help_panel=_DEFAULTS_PANEL)]
 DefaultCaseSliceOption = Annotated[
     str | None, typer.Option(help="Any name for a group.", rich_help_panel=_DEFAULTS_PANEL)
 ]
@@ -86,14 +76,10 @@ SarifRootPrefixOption = Annotated[
         rich_help_panel=_OUTPUT_PANEL,
     ),
 ]
-CaseIdColumnOption = Annotated[
-    str, typer.Option(help="A table's column of case ids.", rich_help_panel=_OUTPUT_PANEL)
-]
+CaseIdColumnOption = Annotated[str, typer.Option(help="A table's column of case ids.", rich_help_panel=_OUTPUT_PANEL)]
 PredictionColumnOption = Annotated[
     str,
-    typer.Option(
-        help="A table's column of verdicts, or of predictions.", rich_help_panel=_OUTPUT_PANEL
-    ),
+    typer.Option(help="A table's column of verdicts, or of predictions.", rich_help_panel=_OUTPUT_PANEL),
 ]
 GitClonesFolderOption = Annotated[
     str | None, typer.Option(metavar="DIR", help="Holds each repository at DIR/owner/name.")
@@ -106,9 +92,7 @@ ParallelJobCountOption = Annotated[
     typer.Option(min=1, metavar="N", help="Inputs to run at once. Default: one per core."),
 ]
 ArmNameCliArgument = Annotated[str, typer.Argument(metavar="ARM", help="An arm of the plan.")]
-CheckOnlyOption = Annotated[
-    bool, typer.Option("--check", help="Run the checks, and record nothing.")
-]
+CheckOnlyOption = Annotated[bool, typer.Option("--check", help="Run the checks, and record nothing.")]
 LabelVisibilityOption = Annotated[
     Literal["private", "public"] | None,
     typer.Option(help="Whether the labels are published. Default: public for a benchmark."),
@@ -122,19 +106,11 @@ ReplacedPopulationsOption = Annotated[
 ]
 FreezeGitClonesFolderOption = Annotated[
     str | None,
-    typer.Option(
-        metavar="DIR", help="Check the cases' paths, and seal a list of each input's files."
-    ),
+    typer.Option(metavar="DIR", help="Check the cases' paths, and seal a list of each input's files."),
 ]
-ShowFindingsOption = Annotated[
-    bool, typer.Option("--findings", help="Also show each finding and its rung.")
-]
-SarifOutputFileOption = Annotated[
-    str | None, typer.Option(metavar="FILE", help="Write the findings as SARIF.")
-]
-ArmNameOption = Annotated[
-    str | None, typer.Option(help="Needed if the plan has several candidates.")
-]
+ShowFindingsOption = Annotated[bool, typer.Option("--findings", help="Also show each finding and its rung.")]
+SarifOutputFileOption = Annotated[str | None, typer.Option(metavar="FILE", help="Write the findings as SARIF.")]
+ArmNameOption = Annotated[str | None, typer.Option(help="Needed if the plan has several candidates.")]
 VersionToShipOption = Annotated[str | None, typer.Option(help="The version that is to ship.")]
 ShippedBuildPathsOption = Annotated[
     list[str] | None,

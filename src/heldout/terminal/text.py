@@ -62,15 +62,11 @@ def print_lines(lines: Iterable[str], stream: TextIO | None = None) -> None:
     for line in lines:
         plain = escape_control_characters(line)
         if width and len(plain) > width and not isinstance(line, NoWrapLine):
-            plain = textwrap.fill(
-                plain, width, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
-            )
+            plain = textwrap.fill(plain, width, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False)
         if colour and isinstance(line, BoldHeadingLine):
             plain = _apply_ansi_style(plain, line.style)
         elif colour:
-            plain = _GO_OR_FAIL_PATTERN.sub(
-                lambda word: _apply_ansi_style(word[0], _RED if word[1] else _GREEN), plain
-            )
+            plain = _GO_OR_FAIL_PATTERN.sub(lambda word: _apply_ansi_style(word[0], _RED if word[1] else _GREEN), plain)
         stream.write(plain + "\n")
     stream.flush()
 
@@ -83,10 +79,7 @@ def format_table(
     A title that ends in > aligns right. A column named in `optional` is left out if it is empty.
     """
     titles = [title.removesuffix(">") for title in header]
-    cells = [
-        ["" if cell is None else escape_control_characters(str(cell)) for cell in row]
-        for row in rows
-    ]
+    cells = [["" if cell is None else escape_control_characters(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(titles, *cells, strict=True)]
     layout = "  ".join(
         f"{{{index}:{'>' if title.endswith('>') else '<'}{widths[index]}}}"

@@ -58,9 +58,7 @@ def test_owasp_python_with_bandit(team, data, monkeypatch):
     arm = score["arms"]["bandit"]
     assert_scorecard(arm, json.loads((folder / "expected.json").read_text()), "python")
     rows = csv.DictReader((folder / "expected-per-case.csv").read_text().splitlines())
-    assert {row["case"]: row["outcome"] for row in arm["cases"]} == {
-        row["case"]: row["outcome"] for row in rows
-    }
+    assert {row["case"]: row["outcome"] for row in arm["cases"]} == {row["case"]: row["outcome"] for row in rows}
     decisions = {name: row["decision"] for name, row in arm["scopes"].items() if "decision" in row}
     assert decisions == {"weakrand/python": "GO", "cmdi/python": "NO-GO"}
     assert score["labels"] == "public"

@@ -137,9 +137,7 @@ def test_a_pair_is_a_shared_word_or_the_others_id(one, other):
     assert (metrics["pair_accuracy"]["hits"], metrics["pair_accuracy"]["of"]) == (1, 1)
 
 
-@pytest.mark.parametrize(
-    ("column", "one", "other"), [("accepts", "89,20", "89,"), ("family", "20,sqli", ",sqli")]
-)
+@pytest.mark.parametrize(("column", "one", "other"), [("accepts", "89,20", "89,"), ("family", "20,sqli", ",sqli")])
 def test_a_fix_accepts_what_its_pair_accepts(column, one, other):
     table = f"id,label,path,cwe,{column},pair\nv,1,a.py,{one},p\nf,fixed,b.py,{other},p\n"
     score = read(table, results=[result("a.py", cwe=20), result("b.py", cwe=20)])

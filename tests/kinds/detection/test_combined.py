@@ -36,9 +36,7 @@ def test_union_intersection_and_k_of_n_are_derived_after_the_release(team):
     team.ok("spend", "p")
     arms = team.ok("score", "p", "--cases")["arms"]
     scopes = {name: arms[name]["scopes"]["sqli/python"] for name in ("any", "most", "all")}
-    assert {
-        n: (s["counts"]["TP"], s["counts"]["FP"], s["decision"]) for n, s in scopes.items()
-    } == {
+    assert {n: (s["counts"]["TP"], s["counts"]["FP"], s["decision"]) for n, s in scopes.items()} == {
         "any": (40, 30, "NO-GO"),
         "most": (35, 2, "GO"),
         "all": (10, 0, "NO-GO"),
@@ -63,9 +61,7 @@ def test_a_components_failure_never_helps_a_combined_arm(components, at_least):
     def mistakes(has_failures):
         parts = [
             count_arm_failures_as_wrong(
-                DetectorCaseAnswers(
-                    said, None, {"ordinary": ["sqli/python"] * ("ordinary" in said)}
-                ),
+                DetectorCaseAnswers(said, None, {"ordinary": ["sqli/python"] * ("ordinary" in said)}),
                 Labels(CASES, ()),
                 failed if has_failures else set(),
                 set(),

@@ -50,12 +50,8 @@ def test_running_one_arm_tries_the_others_too_since_it_fixes_their_plan(team):
 def test_a_plan_can_say_that_a_rule_is_about_something_else(team):
     assert run(planned(team, mislabelling('rules = { r = "none" }'))).code == 0
     slips = scored(team)["a"]["slips"]
-    assert slips["other_family"] == [
-        {"scope": "sqli/python", "rule": "r", "cwes": [20], "misses": 2}
-    ]
-    assert (
-        "At 2 misses there is a finding of another family: r (CWE-20)" in team.cli("score", "p").out
-    )
+    assert slips["other_family"] == [{"scope": "sqli/python", "rule": "r", "cwes": [20], "misses": 2}]
+    assert "At 2 misses there is a finding of another family: r (CWE-20)" in team.cli("score", "p").out
 
 
 def test_a_run_stops_at_a_version_that_no_amendment_could_mend(team):

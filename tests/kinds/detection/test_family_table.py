@@ -91,8 +91,7 @@ def test_a_write_past_an_array_answers_an_out_of_bounds_write(data):
 def write_catalogue(parents, nature="ChildOf", view=1000):
     edge = f'<Related_Weakness Nature="{nature}" View_ID="{view}" CWE_ID="{{}}"/>'
     weaknesses = "".join(
-        f'<Weakness ID="{cwe}"><Related_Weaknesses>{"".join(map(edge.format, above))}'
-        "</Related_Weaknesses></Weakness>"
+        f'<Weakness ID="{cwe}"><Related_Weaknesses>{"".join(map(edge.format, above))}</Related_Weaknesses></Weakness>'
         for cwe, above in parents.items()
     )
     (path := Path("catalogue.xml")).write_text(

@@ -16,22 +16,16 @@ HEADER = "id,label,path,line,end_line,cwe,accepts,pair\n"
 def scored(rows, results, match="", arm=""):
     plan = write("plan.toml", f'[match]\n{match}\n[arms.a]\nversion = "1.0"\n{arm}')
     cases, report = write("cases.csv", HEADER + "\n".join(rows)), sarif("a.sarif", results)
-    return ok("rehearse", plan, cases, f"--arm=a={report}", "--cases", "--ecosystem=py")["arms"][
-        "a"
-    ]
+    return ok("rehearse", plan, cases, f"--arm=a={report}", "--cases", "--ecosystem=py")["arms"]["a"]
 
 
 def outcomes(*arguments, **options):
     return {row["case"]: row["outcome"] for row in scored(*arguments, **options)["cases"]}
 
 
-@pytest.mark.parametrize(
-    ("line", "outcome"), [(7, "FN"), (8, "TP"), (11, "TP"), (14, "TP"), (15, "FN"), (None, "FN")]
-)
+@pytest.mark.parametrize(("line", "outcome"), [(7, "FN"), (8, "TP"), (11, "TP"), (14, "TP"), (15, "FN"), (None, "FN")])
 def test_a_finding_may_be_so_many_lines_from_the_labelled_ones(line, outcome):
-    assert outcomes(["v,vulnerable,a.py,10,12,89"], [result("a.py", line)], "lines = 2") == {
-        "v": outcome
-    }
+    assert outcomes(["v,vulnerable,a.py,10,12,89"], [result("a.py", line)], "lines = 2") == {"v": outcome}
 
 
 def test_any_place_answers_a_case_and_a_place_without_lines_is_its_file():

@@ -52,8 +52,7 @@ def population(apps=APPS, files=FILES, others=("pom.xml", "src/test/java/org/dem
     for app in apps:
         commit = Repository(f"clones/sample/{app}").commit(dict.fromkeys([*files, *others], app))
         rows += [
-            f"{app}-{n},{'Sound' not in path},sample/{app},{commit},{path},5,89,java\n"
-            for n, path in enumerate(files)
+            f"{app}-{n},{'Sound' not in path},sample/{app},{commit},{path},5,89,java\n" for n, path in enumerate(files)
         ]
     write("p.toml", PLAN)
     return write("cases.csv", HEADER + "".join(rows))
@@ -199,9 +198,7 @@ def test_a_baseline_with_a_wrong_prefix_is_not_beaten_by_a_worse_candidate(team,
     team.ok("seal", "p", "new", reports(dict.fromkeys(APPS, FILES[:2])), *options)
     slipped = reports(dict.fromkeys(APPS, FILES[:4]), "repository's folder")
     sealed = team.ok("seal", "p", "old", slipped, *options, by="runner")
-    assert (sealed["paths_checked"], sealed["mended_inputs"]) == (
-        (False, 0) if trees == "none" else (True, 3)
-    )
+    assert (sealed["paths_checked"], sealed["mended_inputs"]) == ((False, 0) if trees == "none" else (True, 3))
     team.reviewed("admit", "p")
     team.ok("spend", "p")
     team.ok("export", "p", "bundle.zip")
@@ -217,10 +214,7 @@ def test_a_baseline_with_a_wrong_prefix_is_not_beaten_by_a_worse_candidate(team,
 def test_a_freeze_with_the_clones_refuses_a_case_whose_path_is_no_file(team):
     cases = population()
     cases.write_text(cases.read_text().replace(FILES[1], FILES[1].removeprefix("src/"), 1))
-    assert (
-        "row 3"
-        in team.refused("no_such_file", "freeze", "pop", cases, "--clones=clones")["message"]
-    )
+    assert "row 3" in team.refused("no_such_file", "freeze", "pop", cases, "--clones=clones")["message"]
 
 
 def test_a_blind_run_mends_its_paths(team, sandbox):

@@ -34,9 +34,7 @@ def from_tool(name, results, **run):
 
 
 def notifying(*notes, tool="t", successful=True, kind="toolExecutionNotifications", **call):
-    return from_tool(
-        tool, [], invocations=[{"executionSuccessful": successful, kind: notes, **call}]
-    )
+    return from_tool(tool, [], invocations=[{"executionSuccessful": successful, kind: notes, **call}])
 
 
 def error(path=None, name=None, text="", level="error"):
@@ -55,9 +53,7 @@ def error(path=None, name=None, text="", level="error"):
     ],
 )
 def test_a_reported_scan_gives_its_right_value(name, right):
-    assert (
-        outcomes(*(REPORTED / name / f for f in ("plan.toml", "cases.csv", "scan.sarif"))) == right
-    )
+    assert outcomes(*(REPORTED / name / f for f in ("plan.toml", "cases.csv", "scan.sarif"))) == right
 
 
 def test_codeql_names_an_unread_file_only_in_its_message():
@@ -209,9 +205,7 @@ def test_a_real_tool_finds_yaml_load_and_is_blamed_only_for_the_file_it_cannot_p
     write("app/ok.py", "import yaml\nyaml.load(text)\n")
     write("app/bad.py", "yaml.load( ]]] }}} (((\nclass\n")
     environment = os.environ | {"HOME": str(Path.cwd())}
-    said = subprocess.run(
-        real_command(tool), capture_output=True, text=True, env=environment
-    ).stdout
+    said = subprocess.run(real_command(tool), capture_output=True, text=True, env=environment).stdout
     driver = json.loads(said)["runs"][0]["tool"]["driver"]
     planned = plan(version=driver.get("version") or driver["semanticVersion"])
     root = Path("app").resolve() if tool == "ruff" else "app"

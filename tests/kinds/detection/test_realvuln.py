@@ -81,9 +81,7 @@ def test_the_whole_folder_from_freeze_to_score(team, data, published):
     assert score["labels"] == "public"
 
 
-@pytest.mark.parametrize(
-    ("line", "cwe", "found"), [(20, 89, 1), (42, 20, 1), (19, 89, 0), (43, 89, 0), (30, 564, 0)]
-)
+@pytest.mark.parametrize(("line", "cwe", "found"), [(20, 89, 1), (42, 20, 1), (19, 89, 0), (43, 89, 0), (30, 564, 0)])
 def test_the_lines_and_the_acceptable_cwes_decide(line, cwe, found):
     report = sarif("a.sarif", [result("app.py", line, cwe=cwe)], version="1")
     assert counts(ok(*rehearsal(sample(), report))) == (found, 1 - found)

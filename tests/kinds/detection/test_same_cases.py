@@ -14,9 +14,7 @@ RESPELT = "app0", "sample-org__app0", "Sample_Org/App0"
 
 def known_cases(repository=KNOWN, ids="v"):
     """The same places and labels, whatever their repository and ids are called."""
-    text = (
-        samples.case_table("same.csv", KNOWN).read_text().replace(f",{KNOWN},", f",{repository},")
-    )
+    text = samples.case_table("same.csv", KNOWN).read_text().replace(f",{KNOWN},", f",{repository},")
     return samples.write("same.csv", re.sub("^v", ids, text, flags=re.M))
 
 

@@ -89,9 +89,7 @@ def test_paths_become_relative_to_the_root(uri, root, path):
     assert finding["path"] == path
 
 
-@pytest.mark.parametrize(
-    ("uri", "root"), [("/app2/a.py", "/app"), ("/app/../a.py", "/app"), ("lib/a.py", "app")]
-)
+@pytest.mark.parametrize(("uri", "root"), [("/app2/a.py", "/app"), ("/app/../a.py", "/app"), ("lib/a.py", "app")])
 def test_a_path_outside_the_root_is_refused(uri, root):
     report = sarif("a.sarif", [result(uri)])
     error = refused("path_outside_root", "findings", report, "--root", root, code=1)
@@ -158,8 +156,6 @@ def test_what_is_not_sarif_is_refused(text, reason, place):
     assert message.startswith("a.sarif") and place in message
 
 
-@pytest.mark.parametrize(
-    "odd", [{"kind": "Fail"}, {"baselineState": "Absent"}, {"suppressions": [{"status": ""}]}]
-)
+@pytest.mark.parametrize("odd", [{"kind": "Fail"}, {"baselineState": "Absent"}, {"suppressions": [{"status": ""}]}])
 def test_a_word_that_is_not_the_standards_never_decides_what_is_a_finding(odd):
     refused("bad_shape", "findings", sarif("a.sarif", [result("a.py") | odd]), code=2)

@@ -86,9 +86,7 @@ def test_a_case_that_neither_arm_could_read_is_left_out_of_the_comparison(popula
     for arm in ("new", "old"):
         report(arm, found="v1 v2 v3", unread="v0 s0 o0")
     fields = "both", "baseline_only", "neither", "left_out", "forgiven", "distinct"
-    assert set(map(str, compared(*fields).values())) == {
-        str((3, 0, 0, 1, None, {"inputs": 3, "repositories": 3}))
-    }
+    assert set(map(str, compared(*fields).values())) == {str((3, 0, 0, 1, None, {"inputs": 3, "repositories": 3}))}
     assert "neither arm could read is left out" in cli(*REHEARSE).out
 
 
@@ -99,9 +97,7 @@ def test_a_case_that_only_one_arm_could_not_read_goes_against_the_candidate(popu
     assert compared(*fields)["ordinary_alarm_rate"] == (3, 1, 0, None, 1)
 
 
-@pytest.mark.parametrize(
-    ("new", "old", "counts"), [("o0", "", (1, 0)), ("", "o0", (0, 1)), ("o0", "o0", (0, 1))]
-)
+@pytest.mark.parametrize(("new", "old", "counts"), [("o0", "", (1, 0)), ("", "o0", (0, 1)), ("o0", "o0", (0, 1))])
 def test_an_unread_file_hides_no_real_alarm_in_another(population, new, old, counts):
     report("new", found=new, unread="o0")
     report("old", found=old, unread="o0")
@@ -125,9 +121,7 @@ def test_a_combined_candidates_real_alarm_is_not_left_out(population):
 
 def test_scoring_version_1_leaves_nothing_out(population, monkeypatch):
     read = rehearse.read_plan_terms
-    monkeypatch.setattr(
-        rehearse, "read_plan_terms", lambda *a, **k: replace(read(*a, **k), scoring=1)
-    )
+    monkeypatch.setattr(rehearse, "read_plan_terms", lambda *a, **k: replace(read(*a, **k), scoring=1))
     for arm in ("new", "old"):
         report(arm, found="v1", unread="o0")
     assert compared("baseline_only", "left_out")["ordinary_alarm_rate"] == (1, None)
@@ -169,10 +163,7 @@ def test_bandits_unread_files_are_counted_before_the_spend_and_named_after_it(cl
     assert "could not read a file in 4 of the 4 inputs" in ran.out
     assert "old one" not in ran.out + ran.err
     proposal = team.ok("admit", "p")["proposal"]
-    assert (
-        "a could not read a file in 4 of 4 inputs"
-        in team.cli("review", proposal, by="reviewer").out
-    )
+    assert "a could not read a file in 4 of 4 inputs" in team.cli("review", proposal, by="reviewer").out
     team.ok("approve", proposal, "--conflicts=none", by="reviewer")
     team.ok("spend", "p")
     alarms = team.ok("score", "p")["arms"]["a"]["aggregate"]["metrics"]["ordinary_alarm_rate"]

@@ -83,9 +83,7 @@ def test_a_freeze_that_lacks_a_training_sets_column_is_refused(team):
 
 
 def test_a_training_set_is_known_by_the_columns_that_it_was_compared_on(held):
-    assert held.reviewed("influence", labelled(wider, range(500, 550)), RECORDS)["overlap"] == {
-        "pop": 0
-    }
+    assert held.reviewed("influence", labelled(wider, range(500, 550)), RECORDS)["overlap"] == {"pop": 0}
     assert held.refused("influenced", "freeze", "b", table(start=540), RECORDS)["records"] == 10
     held.reviewed("freeze", "b", table(start=600), RECORDS)
 
@@ -198,11 +196,7 @@ def test_three_decimals_are_read_where_the_file_shows_its_mark(team, cells, more
 @pytest.mark.parametrize("title", ["X", "X.1", "", "Unnamed: 0.1", "Unnamed..0", "...1", "index"])
 @pytest.mark.parametrize("form", ["csv", "jsonl"])
 def test_row_numbers_are_not_content(team, title, form):
-    path = (
-        column([2, 3, 1], title, text="a")
-        if form == "csv"
-        else labelled(lambda n: {title: n, "text": "a"})
-    )
+    path = column([2, 3, 1], title, text="a") if form == "csv" else labelled(lambda n: {title: n, "text": "a"})
     team.reviewed("freeze", "pop", path, RECORDS)
     team.reviewed("plan", plan(gates="accuracy = { at_least = 0.01 }", margin=0.9))
     team.ok("inputs", "pop", "out")

@@ -40,12 +40,8 @@ def test_scikit_learn_agrees_on_two_real_models_through_to_a_decision(team):
         for n, (image, digit) in enumerate(zip(images.tolist(), digits, strict=True))
     ]
     team.reviewed("freeze", "pop", lines("test.jsonl", rows[1::2]), RECORDS)
-    assert team.reviewed("influence", lines("train.jsonl", rows[::2]), RECORDS)["overlap"] == {
-        "pop": 0
-    }
-    gates = (
-        "accuracy = { at_least = 0.9 }\nrecall = { at_least = 0.7 }\nprecision = { at_least = 0.7 }"
-    )
+    assert team.reviewed("influence", lines("train.jsonl", rows[::2]), RECORDS)["overlap"] == {"pop": 0}
+    gates = "accuracy = { at_least = 0.9 }\nrecall = { at_least = 0.7 }\nprecision = { at_least = 0.7 }"
     team.reviewed("plan", plan(gates=gates, margin=0.15))
     team.ok("inputs", "pop", "out")
     given = list(csv.DictReader(Path("out/records.csv").read_text().splitlines()))
@@ -80,9 +76,7 @@ def test_scikit_learn_agrees_on_two_real_models_through_to_a_decision(team):
                 recall[digit],
                 support[digit],
             )
-            assert [ours["confusion"][str(digit)].get(str(n), 0) for n in range(10)] == [
-                *confusion[digit]
-            ]
+            assert [ours["confusion"][str(digit)].get(str(n), 0) for n in range(10)] == [*confusion[digit]]
         brier = metrics.brier_score_loss(theirs == truth, model.predict_proba(images[1::2]).max(1))
         assert ours["calibration"]["brier"] == pytest.approx(brier, abs=2e-6)
     assert len(score["comparison"]["tests"]) == 21
@@ -95,21 +89,15 @@ def test_scikit_learn_agrees_on_two_real_models_through_to_a_decision(team):
 def comebacks():
     rows = list(csv.DictReader(table("again.csv").read_text().splitlines()))
     random.Random(0).shuffle(rows)
-    renamed = [
-        row | {"id": f"x{n}", "group": "", "label": "ab"[n % 2]} for n, row in enumerate(rows)
-    ]
+    renamed = [row | {"id": f"x{n}", "group": "", "label": "ab"[n % 2]} for n, row in enumerate(rows)]
     yield lines("renamed.jsonl", renamed)
     yield lines("subset.jsonl", [row | {"score": float(row["score"])} for row in renamed[:9]])
     yield lines("wider.jsonl", [row | {"row": n} for n, row in enumerate(renamed)])
-    yield lines(
-        "digits.jsonl", [row | {"score": int(row["score"]) * (1 + 1e-15)} for row in renamed]
-    )
+    yield lines("digits.jsonl", [row | {"score": int(row["score"]) * (1 + 1e-15)} for row in renamed])
     for titles in (",body,score", ",a,z"):
         text = table("titles.csv").read_text().replace(",text,score", titles)
         yield samples.write("titles.csv", text)
-    cells = (
-        f"{r['score']}.0;  {r['text'].replace(' ', '  ')};{r['label']};{r['id']}" for r in renamed
-    )
+    cells = (f"{r['score']}.0;  {r['text'].replace(' ', '  ')};{r['label']};{r['id']}" for r in renamed)
     yield samples.write("saved.csv", "\n".join(["A title", "Score;TEXT;Label;ID", *cells]))
 
 
@@ -117,9 +105,7 @@ def test_a_spent_set_cannot_come_back_renamed_reordered_or_as_a_subset(team):
     spent(team)
     for path in comebacks():
         team.refused("already_reserved", "freeze", "next", path, RECORDS, code=1)
-        refused(
-            "held_out", "rehearse", "p.toml", path, RECORDS, "--arm=new=new.csv", *team.options()
-        )
+        refused("held_out", "rehearse", "p.toml", path, RECORDS, "--arm=new=new.csv", *team.options())
     mixed = team.reviewed("freeze", "next", table("m.csv", 100, 170), RECORDS, "--leave-out-used")
     assert (mixed["census"]["inputs"], mixed["census"]["left_out"]) == (
         70,
@@ -130,10 +116,7 @@ def test_a_spent_set_cannot_come_back_renamed_reordered_or_as_a_subset(team):
 
 def test_a_training_set_shows_its_overlap_and_opens_what_it_touches(team):
     frozen(team)
-    training = [
-        {"label": "x", "text": f"secret text {n}", "score": n - 5, "weight": 1}
-        for n in range(193, 300)
-    ]
+    training = [{"label": "x", "text": f"secret text {n}", "score": n - 5, "weight": 1} for n in range(193, 300)]
     proposed = team.ok("influence", lines("train.jsonl", training), RECORDS, "--reason=training")
     assert proposed["overlap"] == {"pop": 7}
     assert "opens pop" in proposed["losses"][0]
@@ -203,45 +186,35 @@ def test_a_bad_file_of_records_is_refused(team, text, reason):
         (lambda text: text + "r999,ham\n", "unknown_case"),
         (lambda text: text.replace("r7,spam", "r7,secret eggs"), "unknown_class"),
         (
-            lambda text: text.replace("prediction", "prediction,probability").replace(
-                "r7,spam", "r7,spam,0.5"
-            ),
+            lambda text: text.replace("prediction", "prediction,probability").replace("r7,spam", "r7,spam,0.5"),
             "partly_stated",
         ),
         (
-            lambda text: text.replace("prediction", "prediction,probability").replace(
-                "r7,spam", "r7,spam,55"
-            ),
+            lambda text: text.replace("prediction", "prediction,probability").replace("r7,spam", "r7,spam,55"),
             "bad_value",
         ),
     ],
 )
 def test_predictions_are_checked_without_labels(team, edit, reason):
     path = samples.write("bad.csv", edit(predictions("new.csv").read_text()))
-    assert not samples.tells(
-        str(frozen(team).refused(reason, "seal", "p", "new", path, by="runner"))
-    )
+    assert not samples.tells(str(frozen(team).refused(reason, "seal", "p", "new", path, by="runner")))
 
 
 @pytest.mark.parametrize(("said", "reason"), [("eggs", "wrong_kind"), ("ham", "cost_needed")])
 def test_admission_checks_what_a_runners_own_client_sealed(team, said, reason):
     frozen(team, compare="lower_cost = true").ok("inputs", "pop", "out")
     team.ok("seal", "p", "old", predictions("old.csv"), "--cost=1")
-    cases = [
-        json.loads(line)["case"] for line in Path("out/records.jsonl").read_text().splitlines()
-    ]
+    cases = [json.loads(line)["case"] for line in Path("out/records.jsonl").read_text().splitlines()]
     sealed = forge.sealed(
         team,
         encode(ClassifierPredictions(dict.fromkeys(cases, said))),
         "observation/p/new",
         "custodian",
     )
-    digest = forge.view(team).state.get_existing(PLANS, "p").terms.digest()
+    digest = forge.view(team).state.get_existing(PLANS, "p").terms.compute_plan_terms_digest()
     forge.forge(
         team,
-        heldout.ObservationSealed(
-            "p", digest, "new", sealed, ObservationTotals("predictions", 200, 200), sealed
-        ),
+        heldout.ObservationSealed("p", digest, "new", sealed, ObservationTotals("predictions", 200, 200), sealed),
     )
     team.refused(reason, "admit", "p")
 
@@ -261,9 +234,7 @@ def test_a_freeze_cannot_reserve_other_records_than_it_holds(team, monkeypatch, 
             patch.setattr(operations, "build_record_labels_and_manifest", other_content)
         proposed = team.ok("freeze", "pop", table(), RECORDS)
     if lie == "keys":
-        team.refused(
-            "keys_contradicted", "approve", proposed["proposal"], "--conflicts=none", by="reviewer"
-        )
+        team.refused("keys_contradicted", "approve", proposed["proposal"], "--conflicts=none", by="reviewer")
     else:
         team.approve(proposed)
         team.reviewed("plan", plan())
@@ -271,14 +242,10 @@ def test_a_freeze_cannot_reserve_other_records_than_it_holds(team, monkeypatch, 
 
 
 def test_abstention_calibration_and_risk_against_coverage():
-    cases = samples.write(
-        "r.csv", "id,label,x\n" + "".join(f"{n},{'Ünï' if n < 4 else 'b'},{n}\n" for n in range(6))
-    )
+    cases = samples.write("r.csv", "id,label,x\n" + "".join(f"{n},{'Ünï' if n < 4 else 'b'},{n}\n" for n in range(6)))
     said = "0;ünï;0,9", "1;ÜNÏ;0,9", "2;b;0,9", "3;abstain;", "4;b;0,6", "5;ünï;0,6"
     path = samples.write("a.csv", "\n".join(["Case;Prediction;Confidence", *said]))
-    scope = ok("rehearse", plan(), cases, RECORDS, f"--arm=new={path}")["arms"]["new"]["scopes"][
-        "all"
-    ]
+    scope = ok("rehearse", plan(), cases, RECORDS, f"--arm=new={path}")["arms"]["new"]["scopes"]["all"]
     assert scope["counts"] == {"correct": 3, "wrong": 2, "abstained": 1}
     assert (
         rate(scope["classes"]["ünï"], "recall"),
@@ -315,9 +282,7 @@ def test_too_few_cases_are_found_before_the_spend(team, options, words):
 @pytest.mark.parametrize("blocks", [True, False])
 def test_every_number_is_given_per_slice_and_only_a_blocking_one_decides(team, blocks):
     top = 'blocking_slices = ["short"]' * blocks
-    score = spent(team, new=range(0, 80, 8), old=range(2, 82, 8), top=top, margin=0.06).ok(
-        "score", "p"
-    )
+    score = spent(team, new=range(0, 80, 8), old=range(2, 82, 8), top=top, margin=0.06).ok("score", "p")
     scope = score["arms"]["new"]["scopes"]["all"]
     short = scope["slices"]["short"]
     assert (rate(short, "accuracy"), rate(short["classes"]["ham"], "recall")) == (
@@ -325,12 +290,8 @@ def test_every_number_is_given_per_slice_and_only_a_blocking_one_decides(team, b
         (15, 25),
     )
     assert (scope["distinct"]["accuracy"], "decision" in short) == ({"groups": 20}, False)
-    assert (scope["decision"], score["comparison"]["non_inferior"]) == (
-        ("NO-GO", False) if blocks else ("GO", True)
-    )
-    tests = {
-        test["slice"]: (test["passed"], test["blocks"]) for test in score["comparison"]["tests"]
-    }
+    assert (scope["decision"], score["comparison"]["non_inferior"]) == (("NO-GO", False) if blocks else ("GO", True))
+    tests = {test["slice"]: (test["passed"], test["blocks"]) for test in score["comparison"]["tests"]}
     assert tests == {None: (True, True), "long": (True, False), "short": (False, blocks)}
 
 
@@ -354,9 +315,9 @@ def test_the_overfitting_gap_stands_beside_each_figure(team):
         "rehearsal.json",
         cli("rehearse", plan(), development, RECORDS, f"--arm=new={perfect}", "--json").out,
     )
-    scope = spent(team, new=range(0, 20, 2), arm='development = "rehearsal.json"').ok("score", "p")[
-        "arms"
-    ]["new"]["scopes"]["all"]
+    scope = spent(team, new=range(0, 20, 2), arm='development = "rehearsal.json"').ok("score", "p")["arms"]["new"][
+        "scopes"
+    ]["all"]
     assert (scope["overfitting_gap"], scope["classes"]["ham"]["overfitting_gap"]) == (
         {"accuracy": 0.05},
         {"precision": 0.0, "recall": 0.1},
@@ -373,9 +334,7 @@ def test_a_claim_of_lower_cost_is_checked_from_recorded_cost(team, costs, passed
 def test_a_set_that_r_or_a_spreadsheet_saved_again_is_the_same_set(team):
     first = "id,label,x,y\n1,a,0.12345678901234568,\n2,b,0.6666666666666666,3"
     team.reviewed("freeze", "pop", samples.write("a.csv", first), RECORDS)
-    again = samples.write(
-        "b.csv", "id;label;x;y\n1;a;0,123456789012346;NA\n2;b;0,666666666666667;3"
-    )
+    again = samples.write("b.csv", "id;label;x;y\n1;a;0,123456789012346;NA\n2;b;0,666666666666667;3")
     assert team.refused("already_reserved", "freeze", "next", again, RECORDS)["records"] == 2
 
 
@@ -389,10 +348,7 @@ def test_copies_of_a_record_count_once(team):
 
 
 def test_a_field_is_never_a_formula_an_id_or_a_row_number(team):
-    rows = (
-        {"Unnamed: 0": n, "id": n, "label": "ab"[n % 2], "case": n, "case_id": n, "=1+1": n}
-        for n in range(60)
-    )
+    rows = ({"Unnamed: 0": n, "id": n, "label": "ab"[n % 2], "case": n, "case_id": n, "=1+1": n} for n in range(60))
     team.reviewed("freeze", "pop", lines("r.jsonl", rows), RECORDS)
     team.reviewed("plan", plan())
     team.ok("inputs", "pop", "out", by="runner")
@@ -401,10 +357,7 @@ def test_a_field_is_never_a_formula_an_id_or_a_row_number(team):
 
 
 def test_a_blocking_slice_is_judged_though_it_lacks_the_gated_class(team):
-    rows = [
-        {"id": f"r{n}", "label": records.label(n), "slice": "vip" * (n % 20 == 0), "x": n}
-        for n in range(200)
-    ]
+    rows = [{"id": f"r{n}", "label": records.label(n), "slice": "vip" * (n % 20 == 0), "x": n} for n in range(200)]
     gates = "[gates.classes.spam]\nprecision = { at_least = 0.5 }\nrecall = { at_least = 0.5 }"
     team.reviewed("freeze", "pop", lines("r.jsonl", rows), RECORDS)
     team.reviewed("plan", plan('blocking_slices = ["vip"]', gates, margin=0.2))

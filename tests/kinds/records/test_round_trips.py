@@ -69,9 +69,7 @@ WRITERS = {
     "float32 to_csv": lambda frame, path: as_float32(frame).to_csv(path, index_label="row_nr"),
     "float32 to_json": lambda frame, path: to_json(as_float32(frame), path),
     "polars csv": lambda frame, path: in_polars(frame).with_row_index("k").write_csv(path),
-    "polars float32": lambda frame, path: (
-        in_polars(frame).cast({pl.Float64: pl.Float32}).write_ndjson(path)
-    ),
+    "polars float32": lambda frame, path: in_polars(frame).cast({pl.Float64: pl.Float32}).write_ndjson(path),
     "excel": like_excel,
 }
 
@@ -161,10 +159,7 @@ def test_copies_and_only_copies_are_found(tmp_path_factory, seed, exponents, dec
 
 def test_numbers_on_either_side_of_a_boundary_are_found_in_any_number_of_columns(team):
     edges = np.random.default_rng(0).integers(-9999, 9999, (30, 300)) / 1e4 + 5e-5
-    below, above = (
-        labelled(**{f"e{n}": own for n, own in enumerate((edges + nudge).T)})
-        for nudge in (-1e-9, 1e-9)
-    )
+    below, above = (labelled(**{f"e{n}": own for n, own in enumerate((edges + nudge).T)}) for nudge in (-1e-9, 1e-9))
     team.reviewed("freeze", "pop", save(below, "four decimals"), RECORDS)
     assert overlap(team, save(above, "four decimals")) == 30
 
@@ -230,9 +225,7 @@ def test_a_chance_match_does_not_hide_that_records_were_renumbered(team):
     team.refused("renumbered", "freeze", "pop", again, RECORDS, "--leave-out-used")
 
 
-@pytest.mark.parametrize(
-    "form", ["%d/%m/%Y", "%m/%d/%y", "%Y-%m-%dT00:00:00.000Z", "%Y-%m-%d 02:00:00+02:00"]
-)
+@pytest.mark.parametrize("form", ["%d/%m/%Y", "%m/%d/%y", "%Y-%m-%dT00:00:00.000Z", "%Y-%m-%d 02:00:00+02:00"])
 @pytest.mark.parametrize("is_frozen_first", [True, False])
 def test_a_date_that_does_not_show_its_order_is_found(team, form, is_frozen_first):
     frame = measured(8).assign(seen=pd.date_range("2024-03-04", periods=8))
@@ -243,9 +236,7 @@ def test_a_date_that_does_not_show_its_order_is_found(team, form, is_frozen_firs
 
 def test_a_number_that_a_spreadsheet_formatted_is_found(team):
     shown = ["($1,234.50)", "\u22120.5", "7.25-", "12.5%", "3.75 €", "\uff14\uff12"]
-    team.reviewed(
-        "freeze", "pop", save(labelled(x=[-1234.5, -0.5, -7.25, 0.125, 3.75, 42])), RECORDS
-    )
+    team.reviewed("freeze", "pop", save(labelled(x=[-1234.5, -0.5, -7.25, 0.125, 3.75, 42])), RECORDS)
     assert overlap(team, save(labelled(x=[*shown, "1234.5", "(0.125", "12.5"]))) == 6
 
 
@@ -262,12 +253,8 @@ def test_a_file_joined_from_a_rounded_and_an_exact_one_is_searched(team):
     assert overlap(team, save(pd.concat([rounded, frame[20:]]))) == 20
 
 
-@pytest.mark.parametrize(
-    ("proposed", "approved"), list(itertools.product([(0, 1), (1, 0)], repeat=2))
-)
-def test_a_freeze_and_its_copy_that_wait_together_never_leave_it_available(
-    team, proposed, approved
-):
+@pytest.mark.parametrize(("proposed", "approved"), list(itertools.product([(0, 1), (1, 0)], repeat=2)))
+def test_a_freeze_and_its_copy_that_wait_together_never_leave_it_available(team, proposed, approved):
     commands = [
         ("freeze", "pop", save(measured(), "to_json", "a.txt")),
         ("influence", save(measured(), "to_csv")),
@@ -289,9 +276,7 @@ def test_distinct_sets_that_wait_together_are_both_approved(team):
 
 def test_a_population_with_no_sketch_is_still_known_by_its_keys(team, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(
-            record_freezing, "replace", lambda event, sketch, **rest: replace(event, **rest)
-        )
+        patch.setattr(record_freezing, "replace", lambda event, sketch, **rest: replace(event, **rest))
         assert "sketch" not in team.reviewed("freeze", "pop", save(measured()), RECORDS)["action"]
     assert overlap(team, save(measured()[:9])) == 9
     team.refused("already_reserved", "freeze", "next", save(measured()), RECORDS)

@@ -26,9 +26,7 @@ from heldout.paths import PathName
 
 AdvisoryFileFormat = Literal["osv", "ossf", "csv"]
 _JSON_START_PATTERN = re.compile(r'\s*(\{|\[\s*[{\]"])')
-_OSV_YAML_FIELD_PATTERN = re.compile(
-    r"^(- +| {2})?(id|affected|references|modified):(\s|$)", re.MULTILINE
-)
+_OSV_YAML_FIELD_PATTERN = re.compile(r"^(- +| {2})?(id|affected|references|modified):(\s|$)", re.MULTILINE)
 _OSV_IDENTIFYING_FIELD_NAMES = ("modified", "affected", "references", "schema_version", "withdrawn")
 _ADVISORY_FORMAT_DISPLAY_NAMES = {
     "osv": "an OSV record",
@@ -50,9 +48,7 @@ def read_advisories(path: PathName, format: AdvisoryFileFormat | None = None) ->
     for advisory in found:
         if isinstance(advisory, UnusableAdvisory):
             broken.append(advisory)
-        elif (
-            first := fixes.setdefault((advisory.id, advisory.repository), advisory)
-        ) is not advisory:
+        elif (first := fixes.setdefault((advisory.id, advisory.repository), advisory)) is not advisory:
             message = f"{advisory.source}: its id is also at {first.source}."
             broken.append(
                 UnusableAdvisory(
@@ -80,20 +76,14 @@ def _read_advisory_dir(
         progress.report("Reading advisories", done, len(files))
 
 
-def _read_advisory_file(
-    file: Path, format: AdvisoryFileFormat | None
-) -> Iterator[SecurityAdvisory | UnusableAdvisory]:
+def _read_advisory_file(file: Path, format: AdvisoryFileFormat | None) -> Iterator[SecurityAdvisory | UnusableAdvisory]:
     text = read_file_text(file)
     suffix = get_file_extension(file)
     is_csv = suffix in (".csv", ".tsv")
     documents: list[object]
     if format != "csv" and _JSON_START_PATTERN.match(text):
         documents = [parse_json(text, file, object, "JSON")]
-    elif (
-        format != "csv"
-        and not is_csv
-        and (suffix in (".yaml", ".yml") or _OSV_YAML_FIELD_PATTERN.search(text))
-    ):
+    elif format != "csv" and not is_csv and (suffix in (".yaml", ".yml") or _OSV_YAML_FIELD_PATTERN.search(text)):
         documents = parse_yaml(text, file)
     elif format == "csv" or (format is None and (is_csv or _csv_has_commit_column(text))):
         yield from parse_advisories_from_csv(text, file)
@@ -120,10 +110,7 @@ def _unwrap_advisory_json_list(document: object) -> list[object]:
 def _parse_osv_or_ossf_advisories(
     records: list[Any], file: Path, format: Literal["osv", "ossf"] | None
 ) -> Iterator[SecurityAdvisory | UnusableAdvisory]:
-    kinds = [
-        kind if format in (None, kind := _detect_advisory_format(record)) else None
-        for record in records
-    ]
+    kinds = [kind if format in (None, kind := _detect_advisory_format(record)) else None for record in records]
     if not any(kinds):
         raise _make_not_an_advisory_error(str(file), format)
     for number, (record, kind) in enumerate(zip(records, kinds, strict=True), 1):
@@ -135,9 +122,7 @@ def _parse_osv_or_ossf_advisories(
             elif kind == "ossf":
                 yield parse_ossf_advisory(msgspec.convert(record, OssfCveEntry), where)
             else:
-                yield UnusableAdvisory(
-                    unnamed, "not_an_advisory", _make_not_an_advisory_error(where, format).message
-                )
+                yield UnusableAdvisory(unnamed, "not_an_advisory", _make_not_an_advisory_error(where, format).message)
         except msgspec.ValidationError as error:
             name = record.get("id" if kind == "osv" else "CVE")
             message = f"{where}: this is not {_ADVISORY_FORMAT_DISPLAY_NAMES[kind]}. {error}."

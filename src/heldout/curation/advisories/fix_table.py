@@ -28,9 +28,7 @@ _FIX_CSV_COLUMN_CORRECTIONS = {
 }
 
 
-def parse_advisories_from_csv(
-    text: str, path: Path
-) -> Iterator[SecurityAdvisory | UnusableAdvisory]:
+def parse_advisories_from_csv(text: str, path: Path) -> Iterator[SecurityAdvisory | UnusableAdvisory]:
     table = CsvTableReader(text, path, ("commit",), _OPTIONAL_FIX_CSV_COLUMNS)
     table.refuse_misspelt_columns(_FIX_CSV_COLUMN_CORRECTIONS)
     fixes = defaultdict[tuple[str, str], list[SecurityAdvisory]](list)
@@ -51,9 +49,7 @@ def parse_advisories_from_csv(
 
 
 def _parse_advisory_csv_row(cells: list[str], where: str) -> SecurityAdvisory:
-    commit_cell, repository, name, cwe, family, ecosystem, *licences = map(
-        spelling.blank_if_missing, cells
-    )
+    commit_cell, repository, name, cwe, family, ecosystem, *licences = map(spelling.blank_if_missing, cells)
     if not commit_cell and parse_commit_url(repository):
         commit_cell = repository
     repository, commits = _parse_git_commits_from_cell(commit_cell, repository)
@@ -77,9 +73,7 @@ def _parse_git_commits_from_cell(cell: str, repository: str) -> tuple[str, tuple
     if not words:
         raise BadValue("the commit is empty.", "Fill it in.", "no_fix")
     links = [parse_commit_url(word) for word in words]
-    commits = [
-        link.commit if link else parse_commit_id(w) for w, link in zip(words, links, strict=True)
-    ]
+    commits = [link.commit if link else parse_commit_id(w) for w, link in zip(words, links, strict=True)]
     repository_link = parse_commit_url(repository)
     named = [link.repository for link in (repository_link, *links) if link]
     named += [repository] if repository and not repository_link else []
@@ -90,14 +84,10 @@ def _parse_git_commits_from_cell(cell: str, repository: str) -> tuple[str, tuple
     return named[0], tuple(dict.fromkeys(commits))
 
 
-def _make_unusable_advisory_from_row(
-    cells: list[str], place: str, error: BadValue, where: str
-) -> UnusableAdvisory:
+def _make_unusable_advisory_from_row(cells: list[str], place: str, error: BadValue, where: str) -> UnusableAdvisory:
     commit_cell, repository, name, *_ = cells
     link = parse_commit_url(commit_cell)
-    canonical = canonicalize_repository_name(
-        link.repository if link else _read_csv_cell_or_blank(repository)
-    )
+    canonical = canonicalize_repository_name(link.repository if link else _read_csv_cell_or_blank(repository))
     name = _read_csv_cell_or_blank(name)
     name = spelling.parse_case_id(name) if name else place
     return UnusableAdvisory(
@@ -120,9 +110,7 @@ def _merge_rows_of_same_advisory(
     parts: list[SecurityAdvisory], broken_row: int | None
 ) -> SecurityAdvisory | UnusableAdvisory:
     first = parts[0]
-    commits = tuple(
-        dict.fromkeys(commit for part in parts for commit in part.all_fix_commit_hashes)
-    )
+    commits = tuple(dict.fromkeys(commit for part in parts for commit in part.all_fix_commit_hashes))
     if broken_row:
         message = f"{first.source}: row {broken_row} is part of the same fix, and is broken."
         return UnusableAdvisory(first.id, "incomplete", message, commits, first.repository)

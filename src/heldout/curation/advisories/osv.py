@@ -80,9 +80,7 @@ class _FixingAndIntroducingCommits:
     ecosystems: set[str | None] = field(default_factory=set)
 
 
-def parse_osv_record(
-    record: OsvRecord, where: str
-) -> Iterator[SecurityAdvisory | UnusableAdvisory]:
+def parse_osv_record(record: OsvRecord, where: str) -> Iterator[SecurityAdvisory | UnusableAdvisory]:
     fixed = [mentions for mentions in _group_osv_commits_by_repository(record) if mentions.fixed]
     for mentions in fixed or [_FixingAndIntroducingCommits()]:
         try:
@@ -99,30 +97,22 @@ def parse_osv_record(
             )
 
 
-def _build_advisory_from_osv(
-    record: OsvRecord, mentions: _FixingAndIntroducingCommits, where: str
-) -> SecurityAdvisory:
+def _build_advisory_from_osv(record: OsvRecord, mentions: _FixingAndIntroducingCommits, where: str) -> SecurityAdvisory:
     if record.withdrawn:
         raise BadValue("the record is withdrawn.", "Leave it out.", "withdrawn")
     if not mentions.fixed:
         raise BadValue("no GIT range or link names a fix commit.", "Add one.", "no_fix")
-    ecosystems = mentions.ecosystems or {
-        _get_osv_package_ecosystem(row) for row in record.affected or ()
-    }
+    ecosystems = mentions.ecosystems or {_get_osv_package_ecosystem(row) for row in record.affected or ()}
     return SecurityAdvisory(
         id=spelling.parse_case_id(record.id.strip()),
         aliases=record.aliases or (),
         repository=spelling.parse_repository_name(mentions.url),
         url=derive_clone_url(mentions.url),
         commits=tuple((commit,) for commit in _dedupe_commit_hashes(mentions.fixed)),
-        introduced=_dedupe_commit_hashes(
-            [commit for commit in mentions.introduced if commit != "0"]
-        ),
+        introduced=_dedupe_commit_hashes([commit for commit in mentions.introduced if commit != "0"]),
         cwes=_collect_osv_cwe_numbers(record),
         ecosystem=next(iter(ecosystems)) if len(ecosystems) == 1 else None,
-        summary=" ".join((record.summary or record.details or "").split())[
-            :_MAX_ADVISORY_SUMMARY_CHARS
-        ],
+        summary=" ".join((record.summary or record.details or "").split())[:_MAX_ADVISORY_SUMMARY_CHARS],
         source=where,
     )
 
@@ -157,10 +147,7 @@ def _group_osv_commits_by_repository(record: OsvRecord) -> list[_FixingAndIntrod
     if not any(mentions.fixed for mentions in found.values()):
         # GitHub's advisories have no GIT ranges, and link to their fixes as WEB.
         for kind, link in links:
-            if (
-                kind not in _NON_FIX_OSV_REFERENCE_TYPES
-                and link.commit not in get_mentions(link.repository).introduced
-            ):
+            if kind not in _NON_FIX_OSV_REFERENCE_TYPES and link.commit not in get_mentions(link.repository).introduced:
                 get_mentions(link.repository).fixed.append(link.commit)
     return list(found.values())
 
@@ -178,11 +165,7 @@ def _dedupe_commit_hashes(written: list[str]) -> tuple[str, ...]:
 
 
 def _get_osv_package_ecosystem(affected: _OsvAffectedPackageEntry) -> str | None:
-    return (
-        spelling.find_package_registry_language(affected.package.ecosystem or "")
-        if affected.package
-        else None
-    )
+    return spelling.find_package_registry_language(affected.package.ecosystem or "") if affected.package else None
 
 
 def _collect_osv_cwe_numbers(record: OsvRecord) -> tuple[int, ...]:

@@ -21,9 +21,7 @@ class _StringScalarYamlLoader(yaml.CBaseLoader):
 
 
 _YAML_NULL_TAG = "tag:yaml.org,2002:null"
-yaml.add_implicit_resolver(
-    _YAML_NULL_TAG, re.compile("(~|null|Null|NULL|)$"), None, _StringScalarYamlLoader
-)
+yaml.add_implicit_resolver(_YAML_NULL_TAG, re.compile("(~|null|Null|NULL|)$"), None, _StringScalarYamlLoader)
 _StringScalarYamlLoader.add_constructor(_YAML_NULL_TAG, lambda loader, node: None)
 
 
@@ -33,11 +31,7 @@ def parse_yaml(text: str, path: Path) -> list[object]:
         raise make_file_too_large_error(path, MAX_SETTINGS_FILE_BYTES)
     try:
         _check_yaml_depth_and_size(text, path)
-        return [
-            document
-            for document in yaml.load_all(text, _StringScalarYamlLoader)
-            if document is not None
-        ]
+        return [document for document in yaml.load_all(text, _StringScalarYamlLoader) if document is not None]
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         where = f"{path}, line {mark.line + 1}" if mark else path
@@ -67,7 +61,6 @@ def _check_yaml_depth_and_size(text: str, path: Path) -> None:
         if values > MAX_VALUES_PER_YAML_FILE:
             raise BadInput(
                 "too_large",
-                f"{path}: it has over {MAX_VALUES_PER_YAML_FILE:,} values, "
-                "with its aliases written out.",
+                f"{path}: it has over {MAX_VALUES_PER_YAML_FILE:,} values, with its aliases written out.",
                 "Check that this is the right file.",
             )

@@ -37,9 +37,7 @@ def derive_candidates_from_advisories(
     fetch: bool,
 ) -> CandidateCaseBatch:
     """Return the empty batch `start`, filled with what the advisories add to the curation."""
-    exclusions = [
-        ExcludedAdvisory(b.id, b.repository, b.reason, b.message) for b in advisories.broken
-    ]
+    exclusions = [ExcludedAdvisory(b.id, b.repository, b.reason, b.message) for b in advisories.broken]
     by_repository, named = defaultdict(list), defaultdict[str, set[str]](set)
     for advisory in advisories.fixes:
         by_repository[advisory.repository].append(advisory)
@@ -63,25 +61,14 @@ def derive_candidates_from_advisories(
                     try:
                         derived.append(derive_candidate_from_advisory(clone, advisory, families))
                     except BadInput as error:
-                        failed.append(
-                            ExcludedAdvisory(advisory.id, name, error.reason, error.message)
-                        )
-                new = [
-                    fix
-                    for fix in derived
-                    if curation.compute_candidate_id(fix) not in curation.candidates
-                ]
-                latest = {
-                    c.advisory: c
-                    for c in (*curation.list_candidates_in_repository(name).values(), *new)
-                }
+                        failed.append(ExcludedAdvisory(advisory.id, name, error.reason, error.message))
+                new = [fix for fix in derived if curation.compute_candidate_id(fix) not in curation.candidates]
+                latest = {c.advisory: c for c in (*curation.list_candidates_in_repository(name).values(), *new)}
                 kept = [c for c in latest.values() if (c.advisory, name) not in withdrawn]
                 # Draw again even with nothing new: there may be more to leave out, or more history.
                 if kept:
                     left_out = named[name] | named[""]
-                    facts = _refresh_repo_licence_and_sample(
-                        clone, fixes, kept, left_out, start, curation
-                    )
+                    facts = _refresh_repo_licence_and_sample(clone, fixes, kept, left_out, start, curation)
                     if facts != curation.repositories.get(name):
                         repositories.append(facts)
                     candidates += new
@@ -111,17 +98,11 @@ def _refresh_repo_licence_and_sample(
     left_out = left_out.union(earlier.left_out if earlier else ())
     key = bytes.fromhex(start.key)
     skips_python_2 = earlier.skips_python_2 if earlier else True
-    facts = derive_repo_licence_and_sample(
-        clone, candidates, sorted(left_out), key, start.per_fix, skips_python_2
-    )
+    facts = derive_repo_licence_and_sample(clone, candidates, sorted(left_out), key, start.per_fix, skips_python_2)
     # Use the stricter of the table's licence and the repository's. The reviewer can correct it.
-    stated = sorted(
-        {advisory.licence for advisory in advisories if advisory.licence}, key=is_permissive_licence
-    )
+    stated = sorted({advisory.licence for advisory in advisories if advisory.licence}, key=is_permissive_licence)
     if stated and (facts.licence == SPDX_NOASSERTION or not is_permissive_licence(stated[0])):
         return replace(facts, licence=stated[0])
     if earlier and not stated:
-        return replace(
-            facts, licence=min(facts.licence, earlier.licence, key=is_permissive_licence)
-        )
+        return replace(facts, licence=min(facts.licence, earlier.licence, key=is_permissive_licence))
     return facts

@@ -48,9 +48,7 @@ class SourceFileOutline:
         # Statements that share a line leave it to the longest, and functions to the innermost.
         statements = sorted(self._find_top_level_statement_lines(syntax.root, wrappers), key=len)
         self.owner = {line: FunctionOrStatementSpan(MODULE_LEVEL, line, line) for line in self.code}
-        for unit in [
-            self._make_code_unit_from_lines(MODULE_LEVEL, lines) for lines in statements
-        ] + functions:
+        for unit in [self._make_code_unit_from_lines(MODULE_LEVEL, lines) for lines in statements] + functions:
             self.owner |= dict.fromkeys(
                 self._list_code_line_numbers_in_range(range(unit.line, unit.end_line + 1)), unit
             )
@@ -58,9 +56,7 @@ class SourceFileOutline:
         for line, unit in self.owner.items():
             self.units.setdefault(unit, []).append(self.code[line])
 
-    def _find_function_spans(
-        self, nodes: list[Node]
-    ) -> tuple[list[FunctionOrStatementSpan], set[int]]:
+    def _find_function_spans(self, nodes: list[Node]) -> tuple[list[FunctionOrStatementSpan], set[int]]:
         """Return the function units, and the node ids of module wrappers and their ancestors."""
         units: list[FunctionOrStatementSpan] = []
         around: list[tuple[int, range]] = []
@@ -70,34 +66,22 @@ class SourceFileOutline:
                 around.pop()
             name, lines = _get_function_name_and_line_range(node)
             if not around and _is_js_module_wrapper_function(node):
-                wrappers.update(
-                    n.id for n in _iter_ast_node_and_ancestors(node.child_by_field_name("body"))
-                )
-            elif name or self._is_callback_its_own_code_unit(
-                lines, around[-1][1] if around else None
-            ):
+                wrappers.update(n.id for n in _iter_ast_node_and_ancestors(node.child_by_field_name("body")))
+            elif name or self._is_callback_its_own_code_unit(lines, around[-1][1] if around else None):
                 within = tuple(
                     filter(
                         None,
-                        (
-                            _read_ast_node_identifier(n, "name")
-                            for n in _iter_ast_node_and_ancestors(node.parent)
-                        ),
+                        (_read_ast_node_identifier(n, "name") for n in _iter_ast_node_and_ancestors(node.parent)),
                     )
                 )
-                units.append(
-                    self._make_code_unit_from_lines(name or ANONYMOUS_NAME, lines)._replace(
-                        within=within
-                    )
-                )
+                units.append(self._make_code_unit_from_lines(name or ANONYMOUS_NAME, lines)._replace(within=within))
                 around.append((node.end_byte, lines))
         return units, wrappers
 
     def _is_callback_its_own_code_unit(self, callback: range, function: range | None) -> bool:
         # A callback is usually a loop's body or a next step, and so part of the function around it.
         return len(callback) > 1 and (
-            function is None
-            or len(self._list_code_line_numbers_in_range(function)) > MAX_CODE_UNIT_LINES
+            function is None or len(self._list_code_line_numbers_in_range(function)) > MAX_CODE_UNIT_LINES
         )
 
     def _find_top_level_statement_lines(self, root: Node, wrappers: set[int]) -> Iterator[range]:
@@ -155,18 +139,12 @@ def _is_js_module_wrapper_function(function: Node) -> bool:
     if not callee:
         return False
     is_inline = callee.type in ("parenthesized_expression", "function_expression")
-    return is_inline or (
-        callee.type == "identifier" and _get_ast_node_text(callee) in _JS_MODULE_LOADER_NAMES
-    )
+    return is_inline or (callee.type == "identifier" and _get_ast_node_text(callee) in _JS_MODULE_LOADER_NAMES)
 
 
 def _find_non_wrapper_ast_parent(node: Node) -> Node:
     return next(
-        (
-            n
-            for n in _iter_ast_node_and_ancestors(node.parent)
-            if n.type not in _WRAPPER_EXPRESSION_NODE_TYPES
-        ),
+        (n for n in _iter_ast_node_and_ancestors(node.parent) if n.type not in _WRAPPER_EXPRESSION_NODE_TYPES),
         node,
     )
 
@@ -184,9 +162,7 @@ def _read_ast_node_identifier(node: Node, field: str) -> str:
         return _read_ast_node_identifier(child, _NAME_FIELD_BY_MEMBER_ACCESS_NODE[child.type])
     if child and child.type == "subscript_expression":
         index = child.child_by_field_name("index")
-        return _read_ast_node_identifier(
-            child, "index" if index and index.type == "string" else "object"
-        )
+        return _read_ast_node_identifier(child, "index" if index and index.type == "string" else "object")
     text = " ".join(_get_ast_node_text(child).strip("'\"").split())[:100] if child else ""
     return "".join(filter(str.isprintable, text))
 

@@ -34,9 +34,7 @@ def derive_candidate_from_advisory(
     clone: Clone, advisory: SecurityAdvisory, families: CweFamilyTable
 ) -> CandidateSecurityFix:
     fix = _derive_advisorys_likeliest_fix(clone, advisory)
-    suggested = (
-        [advisory.family] if advisory.family else families.find_families_of_cwes(advisory.cwes)
-    )
+    suggested = [advisory.family] if advisory.family else families.find_families_of_cwes(advisory.cwes)
     return CandidateSecurityFix(
         advisory=advisory.id,
         repository=advisory.repository,
@@ -47,12 +45,8 @@ def derive_candidate_from_advisory(
     )
 
 
-def rederive_candidate_from_clone(
-    clone: Clone, candidate: CandidateSecurityFix
-) -> CandidateSecurityFix:
-    fix = find_functions_changed_by_fix(
-        clone, candidate.commits, candidate.before if candidate.given_before else None
-    )
+def rederive_candidate_from_clone(clone: Clone, candidate: CandidateSecurityFix) -> CandidateSecurityFix:
+    fix = find_functions_changed_by_fix(clone, candidate.commits, candidate.before if candidate.given_before else None)
     return replace(candidate, **_derive_candidate_diff_fields(clone, fix))
 
 
@@ -74,15 +68,11 @@ def derive_repo_licence_and_sample(
     key, count = key + name.encode(), per_fix * len(candidates)
     drawn = {}
     for ecosystem in sorted({site.ecosystem for fix in candidates for site in fix.vulnerable}):
-        changes = sample_non_security_commits(
-            clone, key, count, fixes, left_out, ecosystem, tip, skips_python_2
-        )
+        changes = sample_non_security_commits(clone, key, count, fixes, left_out, ecosystem, tip, skips_python_2)
         drawn[ecosystem] = tuple(changes)
     licence = _detect_licence_across_commits(clone, [tip, *(fix.after for fix in candidates)])
     files = count_source_files_by_ecosystem(clone, tip)
-    return RepoLicenceAndSampledCommits(
-        name, licence, files, tip, tuple(left_out), drawn, skips_python_2
-    )
+    return RepoLicenceAndSampledCommits(name, licence, files, tip, tuple(left_out), drawn, skips_python_2)
 
 
 def _load_excluded_advisories_fixes(
@@ -105,12 +95,7 @@ def _derive_advisorys_likeliest_fix(clone: Clone, advisory: SecurityAdvisory) ->
         except BadInput as fault:
             faults.append(fault)
     for first in known:
-        related = [
-            c
-            for other in known
-            if _is_either_commit_an_ancestor(clone, first[-1], other[-1])
-            for c in other
-        ]
+        related = [c for other in known if _is_either_commit_an_ancestor(clone, first[-1], other[-1]) for c in other]
         for commits in dict.fromkeys([tuple(related), tuple(first)]):
             try:
                 return find_functions_changed_by_fix(clone, commits, advisory.before)
@@ -120,16 +105,11 @@ def _derive_advisorys_likeliest_fix(clone: Clone, advisory: SecurityAdvisory) ->
 
 
 def _is_either_commit_an_ancestor(clone: Clone, one: str, other: str) -> bool:
-    return (
-        one == other or clone.is_ancestor_commit(one, other) or clone.is_ancestor_commit(other, one)
-    )
+    return one == other or clone.is_ancestor_commit(one, other) or clone.is_ancestor_commit(other, one)
 
 
 def _derive_candidate_diff_fields(clone: Clone, fix: SecurityFixChanges) -> dict[str, Any]:
-    sources = (
-        read_source_before_and_after(clone, file)
-        for file in list_changed_files(clone, fix.before, fix.after)
-    )
+    sources = (read_source_before_and_after(clone, file) for file in list_changed_files(clone, fix.before, fix.after))
     sides = [side for source in sources if not isinstance(source, str) for side in source]
     ecosystems = {side.path: get_ecosystem_of_language(side.language) for side in sides}
 
@@ -152,9 +132,7 @@ def _detect_licence_across_commits(clone: Clone, commits: Sequence[str]) -> str:
     found = set()
     for commit in commits:
         names = filter(is_licence_file, clone.list_commit_top_level_files(commit))
-        found.add(
-            detect_licence({name: clone.read_file_at_commit(commit, name) or b"" for name in names})
-        )
+        found.add(detect_licence({name: clone.read_file_at_commit(commit, name) or b"" for name in names}))
     if SPDX_NOASSERTION in found:
         return SPDX_NOASSERTION
     if len(found) == 1:

@@ -44,9 +44,7 @@ def find_functions_changed_by_fix(
     whole = GitCommitRange(steps[0].before, steps[-1].after)
     if all(one.after == following.before for one, following in pairwise(steps)):
         steps = [whole]
-    parts = [
-        _compare_changed_source_files(clone, list_changed_files(clone, *step)) for step in steps
-    ]
+    parts = [_compare_changed_source_files(clone, list_changed_files(clone, *step)) for step in steps]
     left_out = sorted({file for _, files in parts for file in files})
     compared = [file for files, _ in parts for file in files]
     if steps == [whole]:
@@ -64,9 +62,7 @@ def find_functions_changed_by_fix(
     if not vulnerable:
         raise _make_no_vulnerable_code_error(whole.after, bool(compared), bool(fixed), left_out)
     unparsed = sorted({o.path for file in compared for o in (file.old, file.new) if o.has_errors})
-    return SecurityFixChanges(
-        *whole, tuple(ordered), vulnerable, fixed, tuple(left_out), tuple(unparsed)
-    )
+    return SecurityFixChanges(*whole, tuple(ordered), vulnerable, fixed, tuple(left_out), tuple(unparsed))
 
 
 def _compare_changed_source_files(
@@ -77,9 +73,7 @@ def _compare_changed_source_files(
         source = read_source_before_and_after(clone, file)
         if isinstance(source, str):
             is_odd = find_reason_to_skip_path(file.changed_file_path) == "odd_path"
-            left_out.append(
-                (ascii(file.changed_file_path)[1:-1] if is_odd else file.changed_file_path, source)
-            )
+            left_out.append((ascii(file.changed_file_path)[1:-1] if is_odd else file.changed_file_path, source))
         else:
             sources.append(source)
         if len(sources) > MAX_SOURCE_FILES_PER_SECURITY_FIX:
@@ -100,8 +94,7 @@ def _add_locations_of_missing_code(
     return pairs + [
         g
         for g in gaps
-        if BeforeAfterCodeLocations(g.old, None) in alone
-        or BeforeAfterCodeLocations(None, g.new) in alone
+        if BeforeAfterCodeLocations(g.old, None) in alone or BeforeAfterCodeLocations(None, g.new) in alone
     ]
 
 
@@ -128,12 +121,7 @@ def _keep_changes_made_by_fix_commits(
         if (file.old and file.old.path in old_paths) or (file.new and file.new.path in new_paths)
     ]
     files, _ = _compare_changed_source_files(clone, touched)
-    by_fix = [
-        p
-        for file in files
-        for p in file.list_changed_code_locations()
-        if p.old in old or p.new in new
-    ]
+    by_fix = [p for file in files for p in file.list_changed_code_locations() if p.old in old or p.new in new]
     return _add_locations_of_missing_code(by_fix, files)
 
 
@@ -142,15 +130,10 @@ def _trace_functions_to_other_commit(
 ) -> set[FunctionLocation]:
     """Return where the same code units lie in another commit, omitting those that are gone."""
     paths = {site.path for site in sites}
-    moved = {
-        f.old.path: f for f in list_changed_files(clone, *step) if f.old and f.old.path in paths
-    }
+    moved = {f.old.path: f for f in list_changed_files(clone, *step) if f.old and f.old.path in paths}
     files, _ = _compare_changed_source_files(clone, moved.values())
     found = {
-        pair.new
-        for file in files
-        for pair in file.list_old_and_new_code_locations()
-        if pair.new and pair.old in sites
+        pair.new for file in files for pair in file.list_old_and_new_code_locations() if pair.new and pair.old in sites
     }
     return found | {site for site in sites if site.path not in moved}
 

@@ -47,9 +47,7 @@ def sample_non_security_commits(
     known = _expand_short_commit_hashes(clone, leave_out) | {
         c for fix in fixes for c in _list_security_fix_commit_hashes(clone, fix)
     }
-    related = known | {
-        commit for fix in fixes for commit in _git_blame_vulnerable_lines(clone, fix)
-    }
+    related = known | {commit for fix in fixes for commit in _git_blame_vulnerable_lines(clone, fix)}
     excluded = {mainline.brought_by[commit] for commit in related if commit in mainline.brought_by}
     order = sorted(
         mainline.parent.keys() - excluded,
@@ -60,16 +58,10 @@ def sample_non_security_commits(
     def generate_changes() -> Iterator[SampledNonSecurityCommit]:
         for commit in order:
             parent = mainline.parent[commit]
-            edits = _diff_changed_source_files(
-                clone, list_changed_files(clone, parent, commit), ecosystem
-            )
-            if skips_python_2 and any(
-                has_python_2_only_syntax(file.new) for file, lines in edits if lines
-            ):
+            edits = _diff_changed_source_files(clone, list_changed_files(clone, parent, commit), ecosystem)
+            if skips_python_2 and any(has_python_2_only_syntax(file.new) for file, lines in edits if lines):
                 continue
-            if (touched := _list_edited_line_ranges(edits)) and _fingerprint_patch(
-                edits
-            ) not in copies:
+            if (touched := _list_edited_line_ranges(edits)) and _fingerprint_patch(edits) not in copies:
                 yield SampledNonSecurityCommit(commit, parent, touched)
 
     return list(islice(generate_changes(), max(count, 0)))
@@ -77,43 +69,28 @@ def sample_non_security_commits(
 
 def _expand_short_commit_hashes(clone: Clone, names: Collection[str]) -> set[str]:
     """Return every commit that the given hashes could mean. Excluding too many costs little."""
-    options = [
-        f"--disambiguate={name.lower()}"
-        for name in sorted(names)
-        if GIT_HASH_PATTERN.fullmatch(name)
-    ]
+    options = [f"--disambiguate={name.lower()}" for name in sorted(names) if GIT_HASH_PATTERN.fullmatch(name)]
     found = []
     for start in range(0, len(options), 300):
         found += clone.scratch.run_git("rev-parse", *options[start : start + 300]).decode().split()
     return set(filter(None, map(clone.peel_tag_to_commit, found)))
 
 
-def _list_security_fix_commit_hashes(
-    clone: Clone, fix: SecurityFixChanges | CandidateSecurityFix
-) -> list[str]:
+def _list_security_fix_commit_hashes(clone: Clone, fix: SecurityFixChanges | CandidateSecurityFix) -> list[str]:
     """Return a fix's commits, and any between the stated vulnerable commit and the fix."""
-    span = (
-        f"{clone.resolve_git_commit_id(fix.before)}..{clone.resolve_git_commit_id(fix.commits[0])}"
-    )
+    span = f"{clone.resolve_git_commit_id(fix.before)}..{clone.resolve_git_commit_id(fix.commits[0])}"
     return [*fix.commits, *clone.scratch.run_git("rev-list", span, "--").decode().split()]
 
 
-def _git_blame_vulnerable_lines(
-    clone: Clone, fix: SecurityFixChanges | CandidateSecurityFix
-) -> Iterator[str]:
+def _git_blame_vulnerable_lines(clone: Clone, fix: SecurityFixChanges | CandidateSecurityFix) -> Iterator[str]:
     """Yield the commits that wrote the lines that a fix changed, or those around an insertion."""
     paths = {site.path for site in fix.vulnerable}
-    files = [
-        f for f in list_changed_files(clone, fix.before, fix.after) if f.old and f.old.path in paths
-    ]
+    files = [f for f in list_changed_files(clone, fix.before, fix.after) if f.old and f.old.path in paths]
     for file, changes in _diff_changed_source_files(clone, files, None):
         changed = {i + 1 for h in changes for i in h.old or (h.old.start - 1, h.old.start)}
         sites = [site for site in fix.vulnerable if site.path == file.old.path]
         spans = [
-            f"-L{a},{b}"
-            for a, b in _group_changed_lines_into_ranges(
-                changed, [(s.line, s.end_line) for s in sites]
-            )
+            f"-L{a},{b}" for a, b in _group_changed_lines_into_ranges(changed, [(s.line, s.end_line) for s in sites])
         ]
         # Without -w, blame stops at whoever last indented a line. With it, it misses them.
         for spacing in ((), ("-w",)) if spans else ():
@@ -122,9 +99,7 @@ def _git_blame_vulnerable_lines(
             yield from map(bytes.decode, re.findall(rb"(?m)^([0-9a-f]{40,64}) \d+ \d+ \d+$", out))
 
 
-def _group_changed_lines_into_ranges(
-    lines: set[int], sites: list[tuple[int, int]]
-) -> Iterator[tuple[int, int]]:
+def _group_changed_lines_into_ranges(lines: set[int], sites: list[tuple[int, int]]) -> Iterator[tuple[int, int]]:
     inside = {line for first, last in sites for line in range(first, last + 1) if line in lines}
     firsts = sorted(line for line in inside if line - 1 not in inside)
     return zip(firsts, sorted(line for line in inside if line + 1 not in inside), strict=True)
@@ -138,16 +113,9 @@ def _fingerprint_known_fix_patches(
 ) -> set[_PatchFingerprint]:
     """Return the fingerprints that a cherry-pick, squash or revert of a known commit would have."""
     steps = {(fix.before, fix.after) for fix in fixes}
-    steps |= {
-        (parent, c)
-        for c in known
-        for parent in clone.read_commit_parents(c)[:1]
-        if clone.has_git_object(parent)
-    }
+    steps |= {(parent, c) for c in known for parent in clone.read_commit_parents(c)[:1] if clone.has_git_object(parent)}
     patches = {
-        _fingerprint_patch(
-            _diff_changed_source_files(clone, list_changed_files(clone, *step), ecosystem)
-        )
+        _fingerprint_patch(_diff_changed_source_files(clone, list_changed_files(clone, *step), ecosystem))
         for step in steps
     }
     reverts = {frozenset((new, old) for old, new in patch) for patch in patches}
@@ -161,8 +129,7 @@ def _diff_changed_source_files(
     return [
         (source, compute_diff_hunks(clone, source.old.lines, source.new.lines))
         for source in sources
-        if not isinstance(source, str)
-        and ecosystem in (None, get_ecosystem_of_language(source.new.language))
+        if not isinstance(source, str) and ecosystem in (None, get_ecosystem_of_language(source.new.language))
     ]
 
 

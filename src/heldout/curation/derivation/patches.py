@@ -22,9 +22,7 @@ MAX_PATCH_CHARS = 60_000
 _CONTEXT_LINES, _MAX_LINE_CHARS = 3, 2000
 
 
-def format_fix_as_unified_diff(
-    clone: Clone, fix: SecurityFixChanges, max_chars: int = MAX_PATCH_CHARS
-) -> str:
+def format_fix_as_unified_diff(clone: Clone, fix: SecurityFixChanges, max_chars: int = MAX_PATCH_CHARS) -> str:
     """Return a fix's unified diff, cut off with a notice after `max_chars` characters."""
     files = sorted(
         list_changed_files(clone, fix.before, fix.after),
@@ -40,20 +38,14 @@ def format_fix_as_unified_diff(
     return patch
 
 
-def _rank_file_for_diff_order(
-    clone: Clone, fix: SecurityFixChanges, file: ChangedFile
-) -> tuple[int, str]:
-    if _get_function_line_indexes(file.old, fix.vulnerable) or _get_function_line_indexes(
-        file.new, fix.fixed
-    ):
+def _rank_file_for_diff_order(clone: Clone, fix: SecurityFixChanges, file: ChangedFile) -> tuple[int, str]:
+    if _get_function_line_indexes(file.old, fix.vulnerable) or _get_function_line_indexes(file.new, fix.fixed):
         return 0, file.changed_file_path
     entry = file.new or file.old
     assert entry
     source = read_source_file(clone, entry)
     # A test often shows the attack, so it comes before the rest.
-    return 1 if not isinstance(
-        source, str
-    ) else 2 if source == "test" else 3, file.changed_file_path
+    return 1 if not isinstance(source, str) else 2 if source == "test" else 3, file.changed_file_path
 
 
 def _format_file_diff(clone: Clone, fix: SecurityFixChanges, file: ChangedFile) -> Iterator[str]:
@@ -80,15 +72,11 @@ def _format_file_diff(clone: Clone, fix: SecurityFixChanges, file: ChangedFile) 
         olds, news = sum(a is not None for a, _ in run), sum(b is not None for _, b in run)
         if is_wanted and any(None in row for row in run):
             yield f"@@ -{old_line + bool(olds)},{olds} +{new_line + bool(news)},{news} @@"
-            yield from (
-                _format_diff_line(old, new, *row).decode(errors="backslashreplace") for row in run
-            )
+            yield from (_format_diff_line(old, new, *row).decode(errors="backslashreplace") for row in run)
         old_line, new_line = old_line + olds, new_line + news
 
 
-def _format_diff_line(
-    old: list[bytes], new: list[bytes], old_index: int | None, new_index: int | None
-) -> bytes:
+def _format_diff_line(old: list[bytes], new: list[bytes], old_index: int | None, new_index: int | None) -> bytes:
     if old_index is not None:
         return (b"-" if new_index is None else b" ") + old[old_index]
     assert new_index is not None
@@ -104,9 +92,7 @@ def _read_git_blob_text_lines(clone: Clone, entry: GitTreeEntry | None) -> list[
     return None if b"\0" in text else split_lines_like_git(text)
 
 
-def _get_function_line_indexes(
-    entry: GitTreeEntry | None, sites: tuple[FunctionLocation, ...]
-) -> set[int]:
+def _get_function_line_indexes(entry: GitTreeEntry | None, sites: tuple[FunctionLocation, ...]) -> set[int]:
     in_file = (site for site in sites if entry and site.path == entry.path)
     return {index for site in in_file for index in range(site.line - 1, site.end_line)}
 

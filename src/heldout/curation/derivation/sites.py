@@ -45,15 +45,11 @@ class SourceFileVersionComparison:
         return [
             self._build_before_after_locations(old, new)
             for old, new in self._iter_old_and_new_code_units()
-            if _get_code_unit_source_lines(self.old, old)
-            != _get_code_unit_source_lines(self.new, new)
+            if _get_code_unit_source_lines(self.old, old) != _get_code_unit_source_lines(self.new, new)
         ]
 
     def list_old_and_new_code_locations(self) -> list[BeforeAfterCodeLocations]:
-        return [
-            self._build_before_after_locations(old, new)
-            for old, new in self._iter_old_and_new_code_units()
-        ]
+        return [self._build_before_after_locations(old, new) for old, new in self._iter_old_and_new_code_units()]
 
     def locate_added_and_deleted_code(self) -> list[BeforeAfterCodeLocations]:
         """Pair each added or deleted unit with the place on the other side where it is missing."""
@@ -61,14 +57,10 @@ class SourceFileVersionComparison:
         for hunk in self._hunks:
             for unit in _list_code_units_inside_hunk(self.new, hunk.new):
                 if gap := _locate_where_code_is_missing(self.old, hunk.old.start, unit):
-                    found.append(
-                        BeforeAfterCodeLocations(gap, _make_function_location(self.new, unit))
-                    )
+                    found.append(BeforeAfterCodeLocations(gap, _make_function_location(self.new, unit)))
             for unit in _list_code_units_inside_hunk(self.old, hunk.old):
                 if gap := _locate_where_code_is_missing(self.new, hunk.new.start, unit):
-                    found.append(
-                        BeforeAfterCodeLocations(_make_function_location(self.old, unit), gap)
-                    )
+                    found.append(BeforeAfterCodeLocations(_make_function_location(self.old, unit), gap))
         return found
 
     def _iter_old_and_new_code_units(
@@ -92,11 +84,7 @@ def _match_old_to_new_code_units(
 ) -> dict[FunctionOrStatementSpan, FunctionOrStatementSpan]:
     """Match old code units to new ones by unique name, and then by the most lines in common."""
     new_names = _index_functions_by_unique_name(new)
-    partners = {
-        unit: new_names[key]
-        for key, unit in _index_functions_by_unique_name(old).items()
-        if key in new_names
-    }
+    partners = {unit: new_names[key] for key, unit in _index_functions_by_unique_name(old).items() if key in new_names}
     shared = Counter(
         (old.owner[old.numbers[a]], new.owner[new.numbers[b]])
         for a, b in pair_old_and_new_line_indexes(changes, len(old.numbers))
@@ -121,23 +109,15 @@ def _index_functions_by_unique_name(
     return {key: units[0] for key, units in named.items() if len(units) == 1}
 
 
-def _get_code_unit_source_lines(
-    outline: SourceFileOutline, unit: FunctionOrStatementSpan | None
-) -> list[bytes]:
+def _get_code_unit_source_lines(outline: SourceFileOutline, unit: FunctionOrStatementSpan | None) -> list[bytes]:
     """Return a code unit's lines, or no lines if it has only closing brackets."""
     code = outline.units[unit] if unit else []
     return code if any(re.search(rb"[^\s)\]};]", line) for line in code) else []
 
 
-def _list_code_units_inside_hunk(
-    outline: SourceFileOutline, indexes: range
-) -> list[FunctionOrStatementSpan]:
+def _list_code_units_inside_hunk(outline: SourceFileOutline, indexes: range) -> list[FunctionOrStatementSpan]:
     lines = Counter(outline.owner[outline.numbers[index]] for index in indexes)
-    return [
-        unit
-        for unit, count in lines.items()
-        if count == len(_get_code_unit_source_lines(outline, unit))
-    ]
+    return [unit for unit, count in lines.items() if count == len(_get_code_unit_source_lines(outline, unit))]
 
 
 def _locate_where_code_is_missing(
@@ -154,7 +134,5 @@ def _locate_where_code_is_missing(
     return FunctionLocation(outline.path, MODULE_LEVEL, line, line) if runs_in_place else None
 
 
-def _make_function_location(
-    outline: SourceFileOutline, unit: FunctionOrStatementSpan
-) -> FunctionLocation:
+def _make_function_location(outline: SourceFileOutline, unit: FunctionOrStatementSpan) -> FunctionLocation:
     return FunctionLocation(outline.path, unit.name, unit.line, unit.end_line)

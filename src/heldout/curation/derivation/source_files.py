@@ -67,24 +67,16 @@ def get_ecosystem_of_language(language: SourceLanguageName) -> str:
 
 def count_source_files_by_ecosystem(clone: Clone, commit: str) -> dict[str, int]:
     """Count a commit's source files in each ecosystem, most first, by path and shebang alone."""
-    entries = [
-        entry
-        for entry in clone.list_commit_tree_entries(commit)
-        if not find_reason_to_skip_path(entry.path)
-    ]
+    entries = [entry for entry in clone.list_commit_tree_entries(commit) if not find_reason_to_skip_path(entry.path)]
     languages = filter(None, (_detect_programming_language(clone, entry) for entry in entries))
     return dict(Counter(sorted(map(get_ecosystem_of_language, languages))).most_common())
 
 
 def find_reason_to_skip_path(path: str) -> SourceFileSkipReason | None:
-    return next(
-        (why for why, pattern in _NON_SOURCE_PATH_REGEXES.items() if pattern.search(path)), None
-    )
+    return next((why for why, pattern in _NON_SOURCE_PATH_REGEXES.items() if pattern.search(path)), None)
 
 
-def read_source_file(
-    clone: Clone, entry: GitTreeEntry
-) -> SourceFileContents | SourceFileSkipReason:
+def read_source_file(clone: Clone, entry: GitTreeEntry) -> SourceFileContents | SourceFileSkipReason:
     if why := find_reason_to_skip_path(entry.path):
         return why
     language = _detect_programming_language(clone, entry)
@@ -96,16 +88,10 @@ def read_source_file(
     if b"\0" in text:
         return "binary"
     lines = split_lines_like_git(text)
-    return (
-        "generated"
-        if _is_generated_or_minified_code(lines)
-        else SourceFileContents(entry.path, language, lines)
-    )
+    return "generated" if _is_generated_or_minified_code(lines) else SourceFileContents(entry.path, language, lines)
 
 
-def read_source_before_and_after(
-    clone: Clone, file: ChangedFile
-) -> SourceFileBeforeAndAfter | SourceFileSkipReason:
+def read_source_before_and_after(clone: Clone, file: ChangedFile) -> SourceFileBeforeAndAfter | SourceFileSkipReason:
     # Both sides must be source, or the other would look as if it were all new.
     sides = []
     for entry in filter(None, file):
@@ -114,9 +100,7 @@ def read_source_before_and_after(
             return source
         sides.append(source)
     absent = sides[0]._replace(lines=[])
-    return SourceFileBeforeAndAfter(
-        sides[0] if file.old else absent, sides[-1] if file.new else absent
-    )
+    return SourceFileBeforeAndAfter(sides[0] if file.old else absent, sides[-1] if file.new else absent)
 
 
 def _detect_programming_language(clone: Clone, entry: GitTreeEntry) -> SourceLanguageName | None:
@@ -127,11 +111,7 @@ def _detect_programming_language(clone: Clone, entry: GitTreeEntry) -> SourceLan
         return _LANGUAGE_BY_SUFFIX.get(suffix)
     start = clone.read_git_object(entry.id)[:200]
     return next(
-        (
-            name
-            for name, shebang in _SHEBANG_PATTERN_BY_LANGUAGE.items()
-            if re.match(shebang, start)
-        ),
+        (name for name, shebang in _SHEBANG_PATTERN_BY_LANGUAGE.items() if re.match(shebang, start)),
         None,
     )
 
@@ -140,6 +120,4 @@ def _is_generated_or_minified_code(lines: list[bytes]) -> bool:
     # Up to three long lines in a longer file are more often data or a pattern than minified code.
     lengths = sorted(map(len, lines))[: -3 if len(lines) > 10 else None]
     is_minified = sum(lengths) > max(1000, _MINIFIED_MEAN_LINE_BYTES * len(lengths))
-    return is_minified or any(
-        _GENERATED_FILE_HEADER_PATTERN.match(line[:200]) for line in lines[:5]
-    )
+    return is_minified or any(_GENERATED_FILE_HEADER_PATTERN.match(line[:200]) for line in lines[:5])

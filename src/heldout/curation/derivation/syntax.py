@@ -55,11 +55,7 @@ def parse_source_code(source: SourceFileContents) -> ParsedSourceCode:
     data, language = _encode_source_for_tree_sitter(source), source.language
     root = _parse_syntax_tree(language, data)
     # Flow's types, which stand in .js files, are nearly TypeScript's.
-    if (
-        root.has_error
-        and language == "javascript"
-        and not (typed := _parse_syntax_tree("tsx", data)).has_error
-    ):
+    if root.has_error and language == "javascript" and not (typed := _parse_syntax_tree("tsx", data)).has_error:
         root, language = typed, "tsx"
     query = _compile_tree_sitter_query(
         language,

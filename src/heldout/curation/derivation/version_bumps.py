@@ -21,9 +21,7 @@ def find_version_bump_only_files(candidate: CandidateSecurityFix) -> list[str]:
     bumps = {path for path, diff in files if _is_diff_only_a_version_bump(diff)}
     if all(site.path in bumps for site in candidate.vulnerable):
         return []
-    return sorted(
-        bumps.intersection(site.path for site in candidate.list_patched_function_locations())
-    )
+    return sorted(bumps.intersection(site.path for site in candidate.list_patched_function_locations()))
 
 
 def _is_diff_only_a_version_bump(diff: str) -> bool:

@@ -20,9 +20,7 @@ _LICENCE_TITLE_WORDS = frozenset(
 )
 _PERMISSIVE_LICENCE_WORDS = frozenset(("mit", "isc", "bsd", "apache", "zlib", "unlicense"))
 _COPYRIGHT_NOTICE_PATTERN = re.compile(r"(\w+ ){0,2}copyright\b|(c )?(19|20)[0-9]{2}\b")
-_COPYRIGHT_BOILERPLATE_WORDS = frozenset(
-    ("copyright", "c", "and", "contributors", "address", "present", "inc")
-)
+_COPYRIGHT_BOILERPLATE_WORDS = frozenset(("copyright", "c", "and", "contributors", "address", "present", "inc"))
 _RESTRICTIVE_LICENCE_WORD_PATTERN = re.compile(
     r"\b(not?|non\w*|only|use[sd]?|may|must|shall|except|unless|without|\w*commercial\w*|commons"
     r"|proprietary|confidential|prohibit\w*|forbid\w*|restrict\w*|[al]?gpl\w*|licens\w*)\b"
@@ -44,9 +42,7 @@ _VARIANT_REGEX_BY_LICENCE_PHRASE = {
     "permission notice shall": "permission notice (?:including the next paragraph )?shall",
 }
 # What follows the terms says how to apply them, and projects keep it, cut it or fill it in.
-_LICENCE_APPENDIX_PATTERN = re.compile(
-    r"end of terms and conditions|copyright yyyy name of copyright owner"
-)
+_LICENCE_APPENDIX_PATTERN = re.compile(r"end of terms and conditions|copyright yyyy name of copyright owner")
 
 
 def identify_licences_in_text(text: str) -> set[str]:
@@ -69,24 +65,16 @@ def is_permissive_licence_title(text: str) -> bool:
 
 def _normalize_licence_lines(text: str) -> list[str]:
     # Only words are kept, so that wrapping, quotes, bullets and Markdown do not count.
-    text = _LIST_ITEM_NUMBER_PATTERN.sub(
-        "", _URL_OR_EMAIL_PATTERN.sub(" address ", text.casefold())
-    )
+    text = _LIST_ITEM_NUMBER_PATTERN.sub("", _URL_OR_EMAIL_PATTERN.sub(" address ", text.casefold()))
     text = text.replace("©", " copyright ").replace("licence", "license")
-    return [
-        words for line in text.splitlines() if (words := " ".join(re.findall(r"[^\W_]+", line)))
-    ]
+    return [words for line in text.splitlines() if (words := " ".join(re.findall(r"[^\W_]+", line)))]
 
 
 def _is_licence_title_or_copyright(line: str) -> bool:
     words = line.split()
     if _LICENCE_TITLE_WORDS.issuperset(words):
         return True
-    names = [
-        w
-        for w in words
-        if not (w.isdigit() or w in _COPYRIGHT_BOILERPLATE_WORDS or w in _LICENCE_TITLE_WORDS)
-    ]
+    names = [w for w in words if not (w.isdigit() or w in _COPYRIGHT_BOILERPLATE_WORDS or w in _LICENCE_TITLE_WORDS)]
     return (
         bool(_COPYRIGHT_NOTICE_PATTERN.match(line))
         and len(names) <= _MAX_COPYRIGHT_HOLDER_WORDS
@@ -106,9 +94,7 @@ def _build_licence_patterns() -> list[tuple[str, str, str]]:
 def _split_licence_texts_at_appendix() -> Iterator[tuple[str, str]]:
     for name, text in LICENSES:
         body = " ".join(dropwhile(_is_licence_title_or_copyright, _normalize_licence_lines(text)))
-        yield from (
-            (name, part.strip()) for part in _LICENCE_APPENDIX_PATTERN.split(body) if part.strip()
-        )
+        yield from ((name, part.strip()) for part in _LICENCE_APPENDIX_PATTERN.split(body) if part.strip())
 
 
 def _make_licence_regex(words: str) -> str:

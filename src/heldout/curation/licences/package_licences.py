@@ -36,9 +36,7 @@ class _PyprojectToolSection(msgspec.Struct):
 
 
 class _PyprojectTomlSchema(msgspec.Struct):
-    project: _PythonProjectLicenceFields = msgspec.field(
-        default_factory=_PythonProjectLicenceFields
-    )
+    project: _PythonProjectLicenceFields = msgspec.field(default_factory=_PythonProjectLicenceFields)
     tool: _PyprojectToolSection = msgspec.field(default_factory=_PyprojectToolSection)
 
 
@@ -62,9 +60,7 @@ def _read_setup_cfg_licences(text: str) -> list[str]:
     settings = configparser.ConfigParser(interpolation=None)
     # configparser takes quadratic time over a run of spaces inside a line.
     settings.read_string(re.sub(r"(?<=\S)[^\S\n]+", " ", text))
-    licence, classifiers = (
-        settings.get("metadata", key, fallback="") for key in ("license", "classifiers")
-    )
+    licence, classifiers = (settings.get("metadata", key, fallback="") for key in ("license", "classifiers"))
     return _list_python_project_licences(
         _PythonProjectLicenceFields(licence, tuple(map(str.strip, classifiers.splitlines())))
     )
@@ -87,10 +83,6 @@ LICENCE_READER_BY_PACKAGE_FILE: dict[str, Callable[[str], list[str]]] = {
 
 def read_declared_licences(name: str, text: str) -> list[str]:
     try:
-        return [
-            licence.strip()
-            for licence in LICENCE_READER_BY_PACKAGE_FILE[name](text)
-            if licence.strip()
-        ]
+        return [licence.strip() for licence in LICENCE_READER_BY_PACKAGE_FILE[name](text) if licence.strip()]
     except (BadInput, ValueError, msgspec.DecodeError, configparser.Error, RecursionError):
         raise BadValue(f"{name} cannot be read.", "State the licence yourself.") from None

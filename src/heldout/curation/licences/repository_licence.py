@@ -26,9 +26,7 @@ PERMISSIVE_LICENCES = frozenset(
     )
 )
 MAX_LICENCE_FILE_BYTES = 256 * 1024
-_LICENCE_FILE_NAME_PATTERN = re.compile(
-    "licen[cs]e|copying|unlicen[cs]e|mit-licen[cs]e", re.IGNORECASE
-)
+_LICENCE_FILE_NAME_PATTERN = re.compile("licen[cs]e|copying|unlicen[cs]e|mit-licen[cs]e", re.IGNORECASE)
 _SEE_LICENCE_IN_FILE_PATTERN = re.compile("see licen[cs]e in (?:[.]/)?(.+)", re.IGNORECASE)
 _INNERMOST_PARENTHESES_PATTERN = re.compile(r"\(([^()]*)\)")
 
@@ -57,25 +55,19 @@ def detect_licence(files: Mapping[str, bytes]) -> str:
         return SPDX_NOASSERTION
     texts = {name: data.decode("utf-8-sig", "replace") for name, data in picked.items()}
     found = [
-        identify_licences_in_text(text)
-        for name, text in texts.items()
-        if name not in LICENCE_READER_BY_PACKAGE_FILE
+        identify_licences_in_text(text) for name, text in texts.items() if name not in LICENCE_READER_BY_PACKAGE_FILE
     ]
     if not all(found):
         return SPDX_NOASSERTION
     try:
-        return _merge_found_and_declared_licences(
-            set[str]().union(*found), _collect_declared_licences(texts)
-        )
+        return _merge_found_and_declared_licences(set[str]().union(*found), _collect_declared_licences(texts))
     except BadValue:
         return SPDX_NOASSERTION
 
 
 def _has_permissive_licence_option(flat: str) -> bool:
     # AND binds more tightly than OR. A name with WITH or "+" is not in the list.
-    return any(
-        PERMISSIVE_LICENCES.issuperset(choice.split(" AND ")) for choice in flat.split(" OR ")
-    )
+    return any(PERMISSIVE_LICENCES.issuperset(choice.split(" AND ")) for choice in flat.split(" OR "))
 
 
 def _collect_declared_licences(texts: Mapping[str, str]) -> set[str]:
@@ -103,9 +95,7 @@ def _merge_found_and_declared_licences(found: set[str], declared: set[str]) -> s
     if declared and not all(map(is_permissive_licence, found | declared)):
         return SPDX_NOASSERTION
     # With no word on how they combine, all of them apply.
-    return " AND ".join(
-        f"({term})" if " OR " in term else term for term in sorted(found | declared)
-    )
+    return " AND ".join(f"({term})" if " OR " in term else term for term in sorted(found | declared))
 
 
 def _extract_licence_ids(expressions: Iterable[str]) -> set[str]:

@@ -84,9 +84,7 @@ def find_event_signer_and_delegators(state: State, position: int) -> set[str]:
     return find_actor_and_delegators(state, grounds.actor, grounds.grant)
 
 
-def keep_one_event_per_person(
-    state: State, positions: Iterable[int], excluded: Set[str]
-) -> list[int]:
+def keep_one_event_per_person(state: State, positions: Iterable[int], excluded: Set[str]) -> list[int]:
     """Return the positions of these events, less each that a person already counted is behind."""
     people, kept = {*excluded}, []
     for position in positions:
@@ -99,11 +97,7 @@ def keep_one_event_per_person(
 def is_event_signer_still_authorized(state: State, position: int) -> bool:
     """Return whether the grant and the key behind a proposal or an approval are still valid."""
     grounds = get_event_provenance(state, position)
-    stolen_from = (
-        state.get_existing(ACTORS_TABLE, grounds.actor)
-        .find_signing_key(grounds.commit)
-        .compromised_from
-    )
+    stolen_from = state.get_existing(ACTORS_TABLE, grounds.actor).find_signing_key(grounds.commit).compromised_from
     return is_grant_active(state, grounds.grant) and not (stolen_from and stolen_from <= position)
 
 
@@ -139,9 +133,7 @@ def list_role_holders(
     ]
 
 
-def require_role(
-    step: Step, roles: tuple[Role, ...], population: str | None, purpose: str
-) -> Grant:
+def require_role(step: Step, roles: tuple[Role, ...], population: str | None, purpose: str) -> Grant:
     grant = find_grant(step.state, step.actor, roles, population, step.time)
     if grant is None:
         where = f"for {population}" if population else "for the whole ledger"
@@ -150,7 +142,6 @@ def require_role(
             "role_missing",
             f"To {purpose} takes a grant as {' or '.join(roles)} {where}, "
             f"and {step.actor} has none that holds at {step.time}.",
-            f"Use the key of: {format_list(actor.name for actor in able)}. "
-            "`heldout role list` shows the grants.",
+            f"Use the key of: {format_list(actor.name for actor in able)}. `heldout role list` shows the grants.",
         )
     return grant

@@ -20,9 +20,7 @@ class CompromisedKeySignature(Record, frozen=True):
         return f"event {self.position} was signed with {key}"
 
 
-def find_compromised_signatures(
-    state: State, positions: Iterable[int]
-) -> list[CompromisedKeySignature]:
+def find_compromised_signatures(state: State, positions: Iterable[int]) -> list[CompromisedKeySignature]:
     """Return the signatures by compromised keys on these events and on all that they depend on."""
     actors = state.get_all(ACTORS_TABLE)
     if not any(key.compromised_from for actor in actors.values() for key in actor.keys):

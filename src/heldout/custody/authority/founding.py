@@ -45,15 +45,11 @@ class LedgerCreated(Event, frozen=True, tag="ledger.created/1"):
                 "Add one with --reviewer NAME=FILE.pub. Under --solo, no result authorizes.",
             )
         step.state.put(HOME_STORES_TABLE, "now", self.home)
-        step.state.put(
-            REVIEW_POLICY_TABLE, "current", ReviewPolicy({}, False, self.solo, step.position)
-        )
+        step.state.put(REVIEW_POLICY_TABLE, "current", ReviewPolicy({}, False, self.solo, step.position))
         for founder in self.actors:
             for index, role in enumerate(founder.roles):
                 key = founder.key if index == 0 else None
-                step.queue_follow_up_event(
-                    RoleGranted(founder.name, role=role, reason="a first grant", key=key)
-                )
+                step.queue_follow_up_event(RoleGranted(founder.name, role=role, reason="a first grant", key=key))
         return "open"
 
     def describe(self) -> str:

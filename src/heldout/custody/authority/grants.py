@@ -37,9 +37,7 @@ class _NewGrantEvent(ActorEvent, frozen=True, kw_only=True):
     since: UtcTimestampString | None = None
     until: UtcTimestampString | None = None
 
-    def _add_grant(
-        self, step: Step, parent: int | None = None, vouched_by: int | None = None
-    ) -> str:
+    def _add_grant(self, step: Step, parent: int | None = None, vouched_by: int | None = None) -> str:
         if bool(self.key) == bool(step.state.get(ACTORS_TABLE, self.actor)):
             raise Refused(
                 "actor_exists" if self.key else "key_needed",
@@ -75,9 +73,7 @@ class RoleGranted(_NewGrantEvent, ReviewedEvent, frozen=True, kw_only=True, tag=
     def apply_event_to_state(self, step: Step) -> str:
         stream_state = self._add_grant(step)
         if self.replaces is not None:
-            _change_grant_status(
-                step, self.actor, self.replaces, ("active", "suspended"), "replaced"
-            )
+            _change_grant_status(step, self.actor, self.replaces, ("active", "suspended"), "replaced")
         return stream_state
 
     def describe(self) -> str:
@@ -100,9 +96,7 @@ class RoleDelegated(_NewGrantEvent, frozen=True, kw_only=True, tag="role.delegat
         step.grant = parent.id
 
     def apply_event_to_state(self, step: Step) -> str:
-        if not self.is_narrower_than_parent_grant(
-            step.state.get_existing(GRANTS_TABLE, str(self.parent))
-        ):
+        if not self.is_narrower_than_parent_grant(step.state.get_existing(GRANTS_TABLE, str(self.parent))):
             raise Refused(
                 "not_narrower",
                 f"A delegation must be narrower than its parent, grant {self.parent}.",
@@ -139,11 +133,7 @@ class _GrantChangeEvent(ActorEvent, ReviewedEvent, frozen=True):
 
     def apply_event_to_state(self, step: Step) -> str:
         _change_grant_status(step, self.actor, self.grant, self.before, self.becomes)
-        return (
-            "active"
-            if step.state.get_existing(ACTORS_TABLE, self.actor).current_signing_key
-            else "keyless"
-        )
+        return "active" if step.state.get_existing(ACTORS_TABLE, self.actor).current_signing_key else "keyless"
 
     def describe(self) -> str:
         return f"{self.verb} grant {self.grant}, of {self.actor} ({self.reason})"

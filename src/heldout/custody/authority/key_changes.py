@@ -25,9 +25,7 @@ from heldout.ledger.state import State, Table
 PROPOSED_PUBLIC_KEYS_TABLE = Table("proposed_key", bool)
 
 
-def add_actor_public_key(
-    step: Step, name: str, key: SshPublicKeyString, vouched_by: int | None = None
-) -> None:
+def add_actor_public_key(step: Step, name: str, key: SshPublicKeyString, vouched_by: int | None = None) -> None:
     if holder := step.state.get(ACTOR_BY_PUBLIC_KEY_TABLE, key):
         raise Refused(
             "key_shared",
@@ -56,9 +54,7 @@ def add_actor_public_key(
 def require_signing_key_id(step: Step) -> int:
     key = step.state.get_existing(ACTORS_TABLE, step.actor).find_signing_key(step.start + 1)
     if key.compromised_from:
-        raise Refused(
-            "key_retired", "A compromised key cannot add keys or grants.", "Have it replaced."
-        )
+        raise Refused("key_retired", "A compromised key cannot add keys or grants.", "Have it replaced.")
     return key.id
 
 
@@ -73,9 +69,7 @@ class ActorEvent(Event, frozen=True):
         """Return the actor, and whoever delegated to them and so may hold their key."""
         actor = state.get(ACTORS_TABLE, self.actor)
         grants = actor.grants if actor else ()
-        return {self.actor}.union(
-            *(find_actor_and_delegators(state, self.actor, grant) for grant in grants)
-        )
+        return {self.actor}.union(*(find_actor_and_delegators(state, self.actor, grant) for grant in grants))
 
 
 class KeyRotated(ActorEvent, frozen=True, tag="key.rotated/1"):
@@ -153,11 +147,7 @@ class KeyCompromised(_ReviewedSigningKeyEvent, frozen=True, tag="key.compromised
         if self.replacement:
             add_actor_public_key(step, self.actor, self.replacement)
         require_custodian_and_reviewers(step.state)
-        return (
-            "active"
-            if step.state.get_existing(ACTORS_TABLE, self.actor).current_signing_key
-            else "keyless"
-        )
+        return "active" if step.state.get_existing(ACTORS_TABLE, self.actor).current_signing_key else "keyless"
 
     def describe(self) -> str:
         instead = f", and replace it with {self.replacement}" if self.replacement else ""
@@ -194,6 +184,4 @@ def _mark_keys_compromised(step: Step, since: dict[int, int]) -> None:
         step.state.put(ACTORS_TABLE, actor.name, replace(actor, keys=keys))
     for name, grant in step.state.get_all(GRANTS_TABLE).items():
         if grant.vouched_by in since and grant.id >= since[grant.vouched_by]:
-            step.state.put(
-                GRANTS_TABLE, name, replace(grant, state="void", changed_at=step.position)
-            )
+            step.state.put(GRANTS_TABLE, name, replace(grant, state="void", changed_at=step.position))

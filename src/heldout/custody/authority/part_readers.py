@@ -6,12 +6,8 @@ from heldout.custody.authority.actors import Role, list_role_holders
 from heldout.ledger.state import State
 
 SealedCurationPartKind = Literal["candidates", "reviews", "opinion"]
-_SealedPopulationPartKind = Literal[
-    "names", "manifest", "files", "labels", "identifiers", "dispute"
-]
-SealedPartKind = (
-    _SealedPopulationPartKind | Literal["observation", "raw", "result"] | SealedCurationPartKind
-)
+_SealedPopulationPartKind = Literal["names", "manifest", "files", "labels", "identifiers", "dispute"]
+SealedPartKind = _SealedPopulationPartKind | Literal["observation", "raw", "result"] | SealedCurationPartKind
 
 READER_ROLES_BY_SEALED_KIND: dict[SealedPartKind, tuple[Role, ...]] = {
     "names": ("custodian", "reviewer", "runner"),
@@ -38,9 +34,7 @@ class SealedPart(NamedTuple):
         return f"{self.kind}/{self.owner}"
 
     def find_reader_public_keys(self, state: State, time: str | None) -> dict[int, str]:
-        return self._find_role_holder_public_keys(
-            state, READER_ROLES_BY_SEALED_KIND[self.kind], time
-        )
+        return self._find_role_holder_public_keys(state, READER_ROLES_BY_SEALED_KIND[self.kind], time)
 
     @property
     def roles_allowed_sealed_copy(self) -> tuple[Role, ...]:
@@ -56,9 +50,7 @@ class SealedPart(NamedTuple):
         readers = self.find_reader_public_keys(state, time)
         return readers if len(readers) > 1 else self.find_keys_allowed_sealed_copy(state, time)
 
-    def _find_role_holder_public_keys(
-        self, state: State, roles: tuple[Role, ...], time: str | None
-    ) -> dict[int, str]:
+    def _find_role_holder_public_keys(self, state: State, roles: tuple[Role, ...], time: str | None) -> dict[int, str]:
         actors = list_role_holders(state, roles, self.population, time)
         return {actor.keys[-1].id: actor.keys[-1].key for actor in actors}
 
@@ -67,7 +59,5 @@ def make_sealed_names_descriptor(population: str | None) -> SealedPart:
     return SealedPart("names", population or "", population)
 
 
-def make_sealed_curation_descriptor(
-    curation: str, kind: SealedCurationPartKind, actor: str
-) -> SealedPart:
+def make_sealed_curation_descriptor(curation: str, kind: SealedCurationPartKind, actor: str) -> SealedPart:
     return SealedPart(kind, f"{curation}/{actor}", curation)

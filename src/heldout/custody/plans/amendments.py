@@ -104,7 +104,7 @@ def _require_allowed_plan_changes(state: State, old: Terms, new: Terms) -> None:
     # An arm whose results are collected would never run the new command.
     uncollected = (
         new.arms.keys() - list_plan_observations(state, old).keys()
-        if _are_inputs_unseen(state, old)
+        if _has_nobody_seen_inputs_or_output(state, old)
         else ()
     )
     arms = {
@@ -128,7 +128,7 @@ def _require_allowed_plan_changes(state: State, old: Terms, new: Terms) -> None:
         raise Refused("contradictory_plan", f"{key}: {cause}", "Correct the plan.")
 
 
-def _are_inputs_unseen(state: State, terms: Terms) -> bool:
+def _has_nobody_seen_inputs_or_output(state: State, terms: Terms) -> bool:
     """Return whether nobody has had the plan's inputs, or an arm's output, to fit a command to."""
     for name, arm in terms.arms.items():
         arm_key = f"{terms.name}/{name}"
@@ -137,9 +137,7 @@ def _are_inputs_unseen(state: State, terms: Terms) -> bool:
             state.get(BLIND_RUNS_TABLE, arm_key),
         )
         ran_unconfined = was_run and arm.command and arm.command.isolation != "sandbox"
-        was_by_hand = any(
-            discard.was_sealed_by_hand for discard in list_discarded_outputs(state, arm_key)
-        )
+        was_by_hand = any(discard.was_sealed_by_hand for discard in list_discarded_outputs(state, arm_key))
         if ran_unconfined or was_by_hand or (sealed and not sealed.results):
             return False
     return not get_stream_version(state, f"inputs/{terms.name}")
@@ -148,7 +146,5 @@ def _are_inputs_unseen(state: State, terms: Terms) -> bool:
 def _apply_amendable_settings(old: Arm, new: Arm) -> Arm:
     command = old.command
     if command and new.command:
-        command = replace(
-            command, **{key: getattr(new.command, key) for key in _AMENDABLE_COMMAND_FIELDS}
-        )
+        command = replace(command, **{key: getattr(new.command, key) for key in _AMENDABLE_COMMAND_FIELDS})
     return replace(old, command=command, accepted_notifications=new.accepted_notifications)

@@ -39,9 +39,7 @@ class RuleToCweFamilyMapping(Record, frozen=True):
 
 
 class ArmLaunchSettings(Record, frozen=True):
-    arguments: Annotated[
-        tuple[Annotated[str, Meta(max_length=MAX_COMMAND_ARGUMENT_CHARS)], ...], Meta(min_length=1)
-    ]
+    arguments: Annotated[tuple[Annotated[str, Meta(max_length=MAX_COMMAND_ARGUMENT_CHARS)], ...], Meta(min_length=1)]
     exit_codes: tuple[Count, ...]
     seconds: Count
     memory_mb: Count
@@ -166,10 +164,7 @@ class Arm(Record, frozen=True):
         if len({contract.name for contract in self.contracts}) < len(self.contracts):
             yield "contracts", "two contracts have the same name."
         for contract in self.contracts:
-            yield from (
-                ("contracts", f"{key}: {why}")
-                for key, why in contract.find_contract_contradictions()
-            )
+            yield from (("contracts", f"{key}: {why}") for key, why in contract.find_contract_contradictions())
         if self.language_models and not any(contract.residuals for contract in self.contracts):
             yield "language_models", "no contract has a residual question for one to answer."
         if not self.engine:

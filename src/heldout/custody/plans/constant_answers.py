@@ -31,9 +31,7 @@ def describe_passing_constant_answers(terms: Terms, census: Census) -> list[str]
     ]
 
 
-def _find_passing_constant_answers(
-    terms: Terms, census: Census
-) -> Iterator[tuple[str, GatePassingConstantAnswer]]:
+def _find_passing_constant_answers(terms: Terms, census: Census) -> Iterator[tuple[str, GatePassingConstantAnswer]]:
     for scope in terms.scopes:
         if scope_census := census.scopes.get(scope):
             found = terms.population_kind_rules.find_passing_constant_answers(terms, scope_census)
@@ -47,9 +45,7 @@ def would_constant_answer_pass_gate(
     definition = METRICS[metric]
     scored: ConstantAnswerScore = definition.if_always if is_given else definition.if_never
     if scored == "its_share":
-        return passes_gate(
-            terms.confidence, metric, bound, make_independent_case_sample(share, total)
-        )
+        return passes_gate(terms.confidence, metric, bound, make_independent_case_sample(share, total))
     # Whether a flawless figure passes is for the check of sufficiency to say.
     is_flawless = (scored == "all") == (definition.side == "at_least")
     return is_flawless or definition.compute_max_mistake_rate(bound) >= 1

@@ -11,9 +11,7 @@ from heldout.ledger.encoding import Count, Record, Text, make_regex_constraint
 from heldout.ledger.state import State, Table
 
 CONTRACT_IDENTIFIER_PATTERN = "[a-z][a-z0-9_]{0,63}"
-CONTRACT_IDENTIFIER_FORMAT_HINT = (
-    "up to 64 lower-case letters, digits and underscores, from a letter"
-)
+CONTRACT_IDENTIFIER_FORMAT_HINT = "up to 64 lower-case letters, digits and underscores, from a letter"
 ContractIdentifier = Annotated[str, make_regex_constraint(CONTRACT_IDENTIFIER_PATTERN)]
 EvidenceFieldType = Literal["boolean", "integer", "word", "text"]
 EvidenceTransitionRequiredness = Literal["required", "if_present", "optional"]

@@ -101,31 +101,21 @@ def list_criterion_reviews(state: State, plan: str, criterion: str) -> list[Crit
 
 def list_refused_criteria(state: State, plan: str) -> list[str]:
     names = policy.criteria if (policy := get_evidence_policy(state)) else ()
-    return [
-        name
-        for name in names
-        if not all(r.holds for r in list_criterion_reviews(state, plan, name))
-    ]
+    return [name for name in names if not all(r.holds for r in list_criterion_reviews(state, plan, name))]
 
 
 def count_distinct_reviewers(state: State, reviews: list[CriterionReview]) -> int:
     return len(keep_one_event_per_person(state, (review.position for review in reviews), set()))
 
 
-def list_judge_evidence_doubts(
-    state: State, plan: str, criterion: str
-) -> tuple[EvidenceDoubtRaisedByJudge, ...]:
+def list_judge_evidence_doubts(state: State, plan: str, criterion: str) -> tuple[EvidenceDoubtRaisedByJudge, ...]:
     return state.get(_JUDGE_EVIDENCE_DOUBTS_TABLE, f"{plan}/{criterion}") or ()
 
 
 def is_criterion_awaiting_review(state: State, plan: str, criterion: str) -> bool:
     """Return whether the judge has queried a criterion since a reviewer last ruled on it."""
-    latest = max(
-        (review.position for review in list_criterion_reviews(state, plan, criterion)), default=0
-    )
-    return any(
-        query.position > latest for query in list_judge_evidence_doubts(state, plan, criterion)
-    )
+    latest = max((review.position for review in list_criterion_reviews(state, plan, criterion)), default=0)
+    return any(query.position > latest for query in list_judge_evidence_doubts(state, plan, criterion))
 
 
 class EvidencePolicySet(ReviewedEvent, frozen=True, tag="evidence.policy_set/1"):
@@ -171,9 +161,7 @@ class CriterionReviewed(_CriterionEvent, frozen=True, tag="criterion.reviewed/1"
     def apply_event_to_state(self, step: Step) -> str:
         state, policy = step.state, self._require_criterion_in_policy(step)
         # The last cause of a plan is its proposal.
-        causes = get_event_provenance(
-            state, get_or_refuse(state, PLANS, self.plan).registered_at
-        ).by
+        causes = get_event_provenance(state, get_or_refuse(state, PLANS, self.plan).registered_at).by
         reviewers = find_actor_and_delegators(state, step.actor, step.grant)
         if self.holds and reviewers & find_event_signer_and_delegators(state, causes[-1]):
             raise Refused(
@@ -183,11 +171,7 @@ class CriterionReviewed(_CriterionEvent, frozen=True, tag="criterion.reviewed/1"
             )
         require_no_conflict_of_interest(state, self.conflicts)
         key = f"{self.plan}/{self.criterion}"
-        others = (
-            other
-            for other in state.get(_CRITERION_REVIEWS_TABLE, key) or ()
-            if other.actor != step.actor
-        )
+        others = (other for other in state.get(_CRITERION_REVIEWS_TABLE, key) or () if other.actor != step.actor)
         review = CriterionReview(
             step.position,
             step.actor,
@@ -201,9 +185,7 @@ class CriterionReviewed(_CriterionEvent, frozen=True, tag="criterion.reviewed/1"
 
     def describe(self) -> str:
         verb = "approve" if self.holds else "refuse"
-        return (
-            f"{verb} {self.criterion} for {self.plan} ({self.reason}; conflicts: {self.conflicts})"
-        )
+        return f"{verb} {self.criterion} for {self.plan} ({self.reason}; conflicts: {self.conflicts})"
 
 
 class EvidenceQueried(_CriterionEvent, frozen=True, tag="evidence.queried/1"):

@@ -71,9 +71,7 @@ def get_stated_or_last_upstream_verdict(
     return stated or (last.upstream if last else None)
 
 
-def derive_release_verdict(
-    upstream: ReleaseVerdict | None, faults: tuple[FailedReleaseCheck, ...]
-) -> ReleaseVerdict:
+def derive_release_verdict(upstream: ReleaseVerdict | None, faults: tuple[FailedReleaseCheck, ...]) -> ReleaseVerdict:
     if upstream in ("HOLD", "ROLLBACK"):
         return upstream
     return "HOLD" if faults else "PROMOTE"
@@ -100,9 +98,7 @@ class PlanDecided(PlanEvent, DirectlyRecordedEvent, frozen=True, tag="plan.decid
         plan, policy = get_or_refuse(step.state, PLANS, self.plan), get_evidence_policy(step.state)
         upstream = get_stated_or_last_upstream_verdict(step.state, self.plan, self.upstream)
         arm = self.arm or (plan.terms.compare.candidate if plan.terms.compare else "")
-        is_claimed = arm in plan.terms.list_candidate_arms() and {*self.scopes} <= {
-            *plan.terms.scopes
-        }
+        is_claimed = arm in plan.terms.list_candidate_arms() and {*self.scopes} <= {*plan.terms.scopes}
         if self.decision != derive_release_verdict(upstream, self.faults) or not is_claimed:
             raise Refused(
                 "wrong_decision",
@@ -119,11 +115,7 @@ class PlanDecided(PlanEvent, DirectlyRecordedEvent, frozen=True, tag="plan.decid
                     "Run `heldout decide`.",
                 )
             names = policy.criteria if policy else ()
-            reviews = (
-                r.position
-                for name in names
-                for r in list_criterion_reviews(step.state, self.plan, name)
-            )
+            reviews = (r.position for name in names for r in list_criterion_reviews(step.state, self.plan, name))
             step.relies_on = (*get_evidence_policy_positions(step.state), *reviews)
         decided = RecordedReleaseDecision(
             decision=self.decision,

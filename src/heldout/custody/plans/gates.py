@@ -68,9 +68,7 @@ def describe_stratum(
     return " in ".join(filter(None, parts)) or "the whole set"
 
 
-def format_stratum_id(
-    scope: str, slice: str | None, of_class: str | None, rung: Rung | None
-) -> str:
+def format_stratum_id(scope: str, slice: str | None, of_class: str | None, rung: Rung | None) -> str:
     """Return the stable name of the cases that a gate is on, which recorded decisions store."""
     parts = scope, slice and f"slice {slice}", of_class and f"class {of_class}"
     return ", ".join(filter(None, (*parts, rung and f"{rung} or above")))
@@ -95,13 +93,9 @@ def passes_gate(
     """Return whether a sample passes a gate, judged unrounded. An empty sample never does."""
     definition = METRICS[metric]
     limit = definition.compute_max_mistake_rate(bound)
-    if not sample.units or (
-        limit < 1 and is_below_min_independent_units(sample.real_case_cluster_count, unit)
-    ):
+    if not sample.units or (limit < 1 and is_below_min_independent_units(sample.real_case_cluster_count, unit)):
         return False
-    return definition.is_within(
-        definition.convert_hits_to_mistake_sample(sample), limit, confidence
-    )
+    return definition.is_within(definition.convert_hits_to_mistake_sample(sample), limit, confidence)
 
 
 def is_below_min_independent_units(count: int, unit: IndependenceUnit) -> bool:
@@ -115,24 +109,14 @@ def compute_gate_mistake_allowances(
     gates: list[GateMistakeAllowance] = []
     for scope in terms.scopes:
         confidence = (confidences or {}).get(scope, terms.confidence)
-        gates += _compute_scope_mistake_allowances(
-            replace(terms, confidence=confidence), scope, census
-        )
+        gates += _compute_scope_mistake_allowances(replace(terms, confidence=confidence), scope, census)
     return gates
 
 
-def require_enough_cases_for_gates(
-    terms: Terms, census: Census, confidences: Mapping[str, str]
-) -> None:
+def require_enough_cases_for_gates(terms: Terms, census: Census, confidences: Mapping[str, str]) -> None:
     gates = compute_gate_mistake_allowances(terms, census, confidences)
-    faults = [
-        _describe_gate_case_shortfall(gate, census) for gate in gates if gate.mistakes is None
-    ]
-    faults += (
-        fault
-        for scope in terms.scopes
-        for fault in _describe_unmet_case_minimums(terms, scope, census)
-    )
+    faults = [_describe_gate_case_shortfall(gate, census) for gate in gates if gate.mistakes is None]
+    faults += (fault for scope in terms.scopes for fault in _describe_unmet_case_minimums(terms, scope, census))
     if faults:
         advice = "Claim fewer scopes, loosen the gate or add cases."
         raise make_too_few_cases_error(terms, faults, gates, confidences, advice)
@@ -162,23 +146,17 @@ def make_too_few_cases_error(
     confidences: Mapping[str, str],
     advice: str,
 ) -> Insufficient:
-    if terms.scopes == (
-        WHOLE_POPULATION_SCOPE_NAME,
-    ):  # Each fault then starts with a word, not a scope's name.
+    if terms.scopes == (WHOLE_POPULATION_SCOPE_NAME,):  # Each fault then starts with a word, not a scope's name.
         faults = [fault[0].upper() + fault[1:] for fault in faults]
     message = f"Even perfect results would fail {terms.name}. " + " ".join(faults[:12])
     if (strictest := max(confidences.values(), key=Decimal)) != terms.confidence:
         message += f" Its several arms, or earlier tries, raise the confidence to {strictest[:8]}."
     if len(terms.list_candidate_arms()) > 1 and terms.scoring > 1:
         advice += ' With candidate = "ARM", the arms do not share the error rate.'
-    return Insufficient(
-        "insufficient", message, f"{advice} {terms.population} is unspent.", gates=gates
-    )
+    return Insufficient("insufficient", message, f"{advice} {terms.population} is unspent.", gates=gates)
 
 
-def _compute_scope_mistake_allowances(
-    terms: Terms, scope: str, census: Census
-) -> Iterator[GateMistakeAllowance]:
+def _compute_scope_mistake_allowances(terms: Terms, scope: str, census: Census) -> Iterator[GateMistakeAllowance]:
     counts = census.scopes.get(scope, _EMPTY_SCOPE_CENSUS)
     # No census can tell how many calls an arm will make.
     gates = [
@@ -202,15 +180,11 @@ def _compute_scope_mistake_allowances(
             )
     yield from gates
     # Only a slice's size is public, so this is the most that it could have of any denominator.
-    claims = dict.fromkeys(
-        (gate.metric, gate.bound) for gate in gates if gate.metric != "ordinary_alarm_rate"
-    )
+    claims = dict.fromkeys((gate.metric, gate.bound) for gate in gates if gate.metric != "ordinary_alarm_rate")
     for name in terms.blocking_slices:
         size = (counts.slices or {}).get(encode_class_or_slice_name(name), 0)
         for metric, bound in claims:
-            yield replace(
-                _compute_gate_mistake_allowance(terms, scope, metric, bound, size), slice=name
-            )
+            yield replace(_compute_gate_mistake_allowance(terms, scope, metric, bound, size), slice=name)
 
 
 def _compute_unproved_cases_allowed(
@@ -257,18 +231,14 @@ def _compute_gate_mistake_allowance(
         if definition.mistakes_add:
             sample = make_independent_case_sample(total, total + mistakes)
         elif mistakes <= total:
-            sample = make_independent_case_sample(
-                total - mistakes if side == "at_least" else mistakes, total
-            )
+            sample = make_independent_case_sample(total - mistakes if side == "at_least" else mistakes, total)
         else:
             return False
         return passes_gate(terms.confidence, metric, bound, sample)
 
     if passes_with(0, cases):
         too_many = find_smallest_int_satisfying(lambda mistakes: not passes_with(mistakes, cases))
-        return GateMistakeAllowance(
-            scope, metric, side, bound, cases, (too_many or _MAX_SAMPLE_SIZE_SEARCHED) - 1, 0
-        )
+        return GateMistakeAllowance(scope, metric, side, bound, cases, (too_many or _MAX_SAMPLE_SIZE_SEARCHED) - 1, 0)
     needed = find_smallest_int_satisfying(lambda total: passes_with(0, total))
     more_cases = None if needed is None else needed - cases
     return GateMistakeAllowance(scope, metric, side, bound, cases, None, more_cases)

@@ -53,13 +53,9 @@ class MetricDefinition(NamedTuple):
     interval: Callable[[ClusteredHitMissSample, str], tuple[Decimal, Decimal]] = (
         clusters.compute_clustered_rate_interval
     )
-    is_within: Callable[[ClusteredHitMissSample, Decimal, str], bool] = (
-        clusters.is_rate_upper_bound_within_limit
-    )
+    is_within: Callable[[ClusteredHitMissSample, Decimal, str], bool] = clusters.is_rate_upper_bound_within_limit
 
-    def convert_hits_to_mistake_sample(
-        self, sample: ClusteredHitMissSample
-    ) -> ClusteredHitMissSample:
+    def convert_hits_to_mistake_sample(self, sample: ClusteredHitMissSample) -> ClusteredHitMissSample:
         return sample.swap_hits_and_misses() if self.side == "at_least" else sample
 
     def compute_max_mistake_rate(self, bound: str | Decimal) -> Decimal:
@@ -135,9 +131,7 @@ METRICS: dict[str, MetricDefinition] = {
         if_always="none",
         of_cases=DetectionMetricCallbacks(
             lambda sheet: sheet.vulnerable_cases_with_fix,
-            lambda sheet, case: (
-                sheet.is_case_flagged(case) and not sheet.is_paired_fixed_case_flagged(case)
-            ),
+            lambda sheet, case: sheet.is_case_flagged(case) and not sheet.is_paired_fixed_case_flagged(case),
             lambda sheet, case: sheet.unread.is_wrong_pair_due_to_unread_file(case),
             is_shown=lambda _: True,
         ),
@@ -191,8 +185,7 @@ METRICS: dict[str, MetricDefinition] = {
             lambda sheet: sheet.vulnerable,
             lambda sheet, case: sheet.is_case_proved_by_exploit(case),
             lambda sheet, case: (
-                not sheet.is_case_proved_by_exploit(case)
-                and sheet.unread.is_unproved_due_to_unread_file(case)
+                not sheet.is_case_proved_by_exploit(case) and sheet.unread.is_unproved_due_to_unread_file(case)
             ),
             is_shown=lambda sheet: sheet.proved is not None,
             by_rung=False,
@@ -215,9 +208,5 @@ if TYPE_CHECKING:
 else:
     # Decoders and JSON schemas accept exactly the names above.
     Metric = Literal[tuple(METRICS)]
-PER_RUNG_METRIC_NAMES = tuple(
-    name for name, metric in METRICS.items() if metric.of_cases and metric.of_cases.by_rung
-)
-PER_CLASS_METRIC_NAMES = tuple(
-    name for name, metric in METRICS.items() if metric.of_records == "class"
-)
+PER_RUNG_METRIC_NAMES = tuple(name for name, metric in METRICS.items() if metric.of_cases and metric.of_cases.by_rung)
+PER_CLASS_METRIC_NAMES = tuple(name for name, metric in METRICS.items() if metric.of_records == "class")

@@ -109,8 +109,7 @@ class StageRehearsed(DirectlyRecordedEvent, frozen=True, tag="stage.rehearsed/1"
     def has_stage_passed_gates(self) -> bool:
         basis, rows = self.basis, {(r.scope, r.metric): r for r in self.reached if r.hits <= r.of}
         return bool(basis.scopes and basis.gates) and all(
-            (row := rows.get((scope, metric)))
-            and row.stage_metric_passes_gate(basis.confidence, bound)
+            (row := rows.get((scope, metric))) and row.stage_metric_passes_gate(basis.confidence, bound)
             for scope in basis.scopes
             for metric, bound in basis.gates.items()
         )
@@ -138,14 +137,9 @@ class StageRehearsed(DirectlyRecordedEvent, frozen=True, tag="stage.rehearsed/1"
         return f"record that {self.arm} {ending} the stage {self.stage}"
 
 
-def require_prerequisite_stages_passed(
-    state: State, arm: str, basis: StageFilesAndSettings
-) -> tuple[int, ...]:
+def require_prerequisite_stages_passed(state: State, arm: str, basis: StageFilesAndSettings) -> tuple[int, ...]:
     """Refuse unless every prerequisite stage has passed, and return the positions of the passes."""
-    rows = {
-        name: state.get(_REHEARSAL_OUTCOMES_TABLE, f"{arm}/{name}/{key}")
-        for name, key in basis.after.items()
-    }
+    rows = {name: state.get(_REHEARSAL_OUTCOMES_TABLE, f"{arm}/{name}/{key}") for name, key in basis.after.items()}
     if unmet := sorted(name for name, row in rows.items() if not (row and row.passed)):
         raise Refused(
             "prerequisite_unmet",
@@ -155,9 +149,7 @@ def require_prerequisite_stages_passed(
     return tuple(sorted(row.position for row in rows.values() if row))
 
 
-def collect_stage_files_and_settings(
-    terms: Terms, arm_name: str
-) -> dict[str, StageFilesAndSettings]:
+def collect_stage_files_and_settings(terms: Terms, arm_name: str) -> dict[str, StageFilesAndSettings]:
     """Return what each stage of an arm must be passed on, by stage name, prerequisites first."""
     arm, bases = terms.arms[arm_name], dict[str, StageFilesAndSettings]()
     # A version is the only pin on an installed tool.
@@ -196,8 +188,7 @@ def require_stages_passed(state: State, terms: Terms) -> tuple[int, ...]:
     if unready := [stage for stage in stages if stage.state != "passed"]:
         raise Refused(
             "not_ready",
-            f"{terms.name} is not ready: "
-            f"{format_list((s.describe_stage_readiness() for s in unready), 4)}.",
+            f"{terms.name} is not ready: {format_list((s.describe_stage_readiness() for s in unready), 4)}.",
             f"Run `heldout {format_rehearse_command(unready[0])}`.",
         )
     return tuple(stage.position for stage in stages if stage.position)
@@ -207,15 +198,9 @@ def format_rehearse_command(stage: StageReadiness) -> str:
     return f"rehearse PLAN.toml CASES --stage {stage.arm}/{stage.stage}"
 
 
-def _assess_stage_readiness(
-    state: State, arm: str, stage: str, basis: StageFilesAndSettings
-) -> StageReadiness:
-    failures = (
-        state.get(_STAGE_FAILURE_COUNTS_TABLE, _make_stage_failure_row_key(arm, stage, basis)) or 0
-    )
-    if row := state.get(
-        _REHEARSAL_OUTCOMES_TABLE, f"{arm}/{stage}/{basis.compute_stage_settings_digest()}"
-    ):
+def _assess_stage_readiness(state: State, arm: str, stage: str, basis: StageFilesAndSettings) -> StageReadiness:
+    failures = state.get(_STAGE_FAILURE_COUNTS_TABLE, _make_stage_failure_row_key(arm, stage, basis)) or 0
+    if row := state.get(_REHEARSAL_OUTCOMES_TABLE, f"{arm}/{stage}/{basis.compute_stage_settings_digest()}"):
         ending: Literal["passed", "failed"] = "passed" if row.passed else "failed"
         return StageReadiness(arm, stage, ending, row.position, failures, ())
     if not (latest := state.get(_LATEST_REHEARSALS_TABLE, f"{arm}/{stage}")):

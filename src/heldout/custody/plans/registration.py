@@ -84,9 +84,7 @@ class PlanRegistered(ReviewedEvent, frozen=True, tag="plan.registered/1"):
             step.queue_follow_up_event(PlanEnded(population.plan, "replaced"))
         step.queue_follow_up_event(PopulationPlanned(terms.population, terms.name))
         tries = find_earlier_plans_of_same_build(step.state, terms) or None
-        plan = Plan(
-            terms, terms.compute_plan_terms_digest(), "registered", step.position, tries=tries
-        )
+        plan = Plan(terms, terms.compute_plan_terms_digest(), "registered", step.position, tries=tries)
         step.state.put(PLANS, terms.name, plan)
         return "registered"
 
@@ -100,10 +98,7 @@ class PlanRegistered(ReviewedEvent, frozen=True, tag="plan.registered/1"):
 
     def list_reviewer_cautions(self, view: View) -> Iterator[str]:
         population = view.state.get_existing(POPULATIONS, self.terms.population)
-        yield from (
-            blocker.message
-            for blocker in list_authorization_blockers(view.state, population, self.terms)
-        )
+        yield from (blocker.message for blocker in list_authorization_blockers(view.state, population, self.terms))
         yield from list_plan_terms_cautions(self.terms)
         yield from list_stage_readiness_cautions(view.state, self.terms)
 
@@ -111,15 +106,11 @@ class PlanRegistered(ReviewedEvent, frozen=True, tag="plan.registered/1"):
 def require_registrable_plan(state: State, terms: Terms) -> Population:
     """Refuse a plan that cannot be registered, or store its contracts and return its population."""
     for arm in terms.arms:
-        refuse_arm_influenced_by_cases(
-            arm, terms.population, list_arm_files_influenced_by_cases(state, terms, arm)
-        )
+        refuse_arm_influenced_by_cases(arm, terms.population, list_arm_files_influenced_by_cases(state, terms, arm))
     population = require_available_population(state, terms.population)
     for key, cause in terms.find_plan_contradictions():
         raise Refused("contradictory_plan", f"{key}: {cause}", "Correct the plan.")
-    confidences = find_max_confidence_by_scope(
-        terms, find_earlier_plans_of_same_build(state, terms)
-    )
+    confidences = find_max_confidence_by_scope(terms, find_earlier_plans_of_same_build(state, terms))
     require_enough_cases_for_gates(terms, population.census, confidences)
     if terms.scoring > 1:
         require_min_independent_units(terms, population.units)

@@ -76,9 +76,7 @@ class PlannedGate(NamedTuple):
         return f"{self.metric} of {self.of_class}" if self.of_class else self.metric
 
     def describe_planned_gate(self) -> str:
-        return (
-            f"{self.describe_gated_metric()} {METRICS[self.metric].describe_gate_bound(self.bound)}"
-        )
+        return f"{self.describe_gated_metric()} {METRICS[self.metric].describe_gate_bound(self.bound)}"
 
 
 class Terms(Record, frozen=True):
@@ -117,9 +115,7 @@ class Terms(Record, frozen=True):
         """Whether any arm gives evidence or is deterministic, so that a score shows rungs."""
         return any(arm.contracts or arm.engine for arm in self.arms.values())
 
-    def get_gate_bounds(
-        self, of_class: str | None = None, rung: Rung | None = None
-    ) -> dict[Metric, str]:
+    def get_gate_bounds(self, of_class: str | None = None, rung: Rung | None = None) -> dict[Metric, str]:
         """Return the bound of each gate on a whole scope, or else on one class or one rung."""
         if rung:
             return {gate.metric: gate.bound for gate in self.rung_gates if gate.rung == rung}
@@ -146,9 +142,7 @@ class Terms(Record, frozen=True):
         ]
         order = list(METRICS)
         places.sort(key=lambda row: (row[2] or "", row[3] or "", order.index(row[0])))
-        return [
-            PlannedGate(*row, self.get_stated_independence_unit(row[0], *row[2:])) for row in places
-        ]
+        return [PlannedGate(*row, self.get_stated_independence_unit(row[0], *row[2:])) for row in places]
 
     def list_plan_arm_names(self) -> list[str]:
         return [*self.arms, *(self.combined or ())]
@@ -170,9 +164,7 @@ class Terms(Record, frozen=True):
         return combination.list_component_arms() if combination else (arm,)
 
     def is_arm_in_combined_arm(self, arm: str) -> bool:
-        return any(
-            arm in combined.list_component_arms() for combined in (self.combined or {}).values()
-        )
+        return any(arm in combined.list_component_arms() for combined in (self.combined or {}).values())
 
     def list_contract_ecosystems(self, arm: str) -> list[str]:
         """Return the claimed ecosystems that one of the arm's contracts covers."""
@@ -213,9 +205,7 @@ class Terms(Record, frozen=True):
         if self.candidate and (self.compare or self.candidate not in names):
             yield "candidate", "it must be an arm of the plan, and [compare] names its own."
         better = (self.compare.better_by or {}) if self.compare else {}
-        if ungated := better.keys() - {
-            gate.metric for gate in self.list_plan_gates() if not gate.rung
-        }:
+        if ungated := better.keys() - {gate.metric for gate in self.list_plan_gates() if not gate.rung}:
             yield "compare.better_by", f"{min(ungated)} has no gate, so it is not compared."
         units = {self.unit, *(gate.unit for gate in self.list_plan_gates())}
         if units - {None, "case", self.population_kind_rules.unit}:
@@ -237,20 +227,13 @@ class Terms(Record, frozen=True):
             least = 1 if combined.engine else max(combined.at_least, 2)
             if name in self.arms or not least <= len(parts) == len(combined.of):
                 yield f"arms.{name}", "it is not a combination of the plan's other arms."
-            if combined.engine and not (
-                combined.engine in self.arms and self.arms[combined.engine].engine
-            ):
+            if combined.engine and not (combined.engine in self.arms and self.arms[combined.engine].engine):
                 yield f"arms.{name}.engine", "it must name an arm with deterministic = true."
         for name, arm in self.arms.items():
-            yield from (
-                (f"arms.{name}.{key}", cause) for key, cause in arm.find_arm_setting_conflicts()
-            )
+            yield from ((f"arms.{name}.{key}", cause) for key, cause in arm.find_arm_setting_conflicts())
             for stage_name, stage in (arm.stages or {}).items():
                 gates_key = f"arms.{name}.stages.{stage_name}.gates"
-                if (
-                    unfit := stage.gates.keys()
-                    - self.population_kind_rules.list_gateable_stage_metrics(arm)
-                ):
+                if unfit := stage.gates.keys() - self.population_kind_rules.list_gateable_stage_metrics(arm):
                     yield gates_key, f"it cannot gate {min(unfit)}."
                 if not stage.gates.keys() - {"valid_reply_rate", "on_time_rate"}:
                     yield gates_key, "a stage needs a gate on what the arm finds."

@@ -40,9 +40,7 @@ def format_confidence_level(confidence: str) -> str:
     return confidence[: len(confidence) - len(confidence[2:].lstrip("9")) + 4]
 
 
-def find_max_confidence_by_scope(
-    terms: Terms, tries: EarlierPlanNamesByArmAndScope | None
-) -> dict[str, str]:
+def find_max_confidence_by_scope(terms: Terms, tries: EarlierPlanNamesByArmAndScope | None) -> dict[str, str]:
     """Return, for each claimed scope, the highest confidence at which any arm is judged."""
     arms = terms.list_candidate_arms() or [""]
     return {
@@ -54,21 +52,14 @@ def find_max_confidence_by_scope(
     }
 
 
-def find_earlier_plans_of_same_build(
-    state: State, terms: Terms
-) -> dict[str, dict[str, tuple[str, ...]]]:
+def find_earlier_plans_of_same_build(state: State, terms: Terms) -> dict[str, dict[str, tuple[str, ...]]]:
     """Return, by arm and scope, the earlier plans that tried the same build on the same claim."""
     tries: dict[str, dict[str, tuple[str, ...]]] = {}
-    for plan in (
-        _list_plans_that_could_authorize(state, terms.population) if terms.scoring > 1 else ()
-    ):
+    for plan in _list_plans_that_could_authorize(state, terms.population) if terms.scoring > 1 else ():
         claimed = filter(plan.terms.may_arm_be_authorized, plan.terms.list_plan_arm_names())
         theirs = [(arm, plan.terms.resolve_arm_definition(arm)) for arm in claimed]
         for arm in terms.list_candidate_arms():
-            if any(
-                is_same_arm_build((arm, terms.resolve_arm_definition(arm)), other)
-                for other in theirs
-            ):
+            if any(is_same_arm_build((arm, terms.resolve_arm_definition(arm)), other) for other in theirs):
                 for scope in set(terms.scopes).intersection(plan.terms.scopes):
                     by_scope = tries.setdefault(arm, {})
                     by_scope[scope] = (*by_scope.get(scope, ()), plan.terms.name)
@@ -77,9 +68,7 @@ def find_earlier_plans_of_same_build(
 
 def is_same_arm_build(one: tuple[str, Arm], other: tuple[str, Arm]) -> bool:
     """Compare two arms by file digests if both have files, and otherwise by name and version."""
-    ours, theirs = (
-        {file.digest for file in arm.list_files_identifying_arm()} for _, arm in (one, other)
-    )
+    ours, theirs = ({file.digest for file in arm.list_files_identifying_arm()} for _, arm in (one, other))
     if ours and theirs:
         return ours == theirs
     return (one[0], one[1].version) == (other[0], other[1].version)
@@ -100,7 +89,5 @@ def _list_plans_that_could_authorize(state: State, excluded: str) -> Iterator[Pl
     for plan in list_live_or_attempted_plans(state):
         population = state.get_existing(POPULATIONS, plan.terms.population)
         is_public = population.visibility == "public" and not plan.terms.accept_public
-        if population.name != excluded and not (
-            is_too_small_to_authorize(population.census) or is_public
-        ):
+        if population.name != excluded and not (is_too_small_to_authorize(population.census) or is_public):
             yield plan

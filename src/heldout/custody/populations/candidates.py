@@ -55,15 +55,10 @@ def list_valid_curation_entries(state: State, name: str) -> list[SealedCurationE
     if pieces is None:
         raise BadInput(
             "no_such_curation",
-            f'The ledger has no curation "{name}". It has: '
-            f"{format_list(state.get_all(CURATION_ENTRIES_TABLE))}.",
+            f'The ledger has no curation "{name}". It has: {format_list(state.get_all(CURATION_ENTRIES_TABLE))}.',
             "Start one with `heldout curate add`.",
         )
-    return [
-        p
-        for p in pieces
-        if is_event_signer_still_authorized(state, p.position) and not (strict and p.conflicted)
-    ]
+    return [p for p in pieces if is_event_signer_still_authorized(state, p.position) and not (strict and p.conflicted)]
 
 
 def snapshot_curation(state: State, name: str) -> CurationSnapshot:
@@ -94,9 +89,7 @@ def require_candidate_reviewer_role(step: Step, name: str) -> Step:
 
 def may_review_candidate_batch(step: Step, batch: int) -> bool:
     reviewers = find_actor_and_delegators(step.state, step.actor, step.grant)
-    return get_review_policy(step.state).solo or not reviewers & find_event_signer_and_delegators(
-        step.state, batch
-    )
+    return get_review_policy(step.state).solo or not reviewers & find_event_signer_and_delegators(step.state, batch)
 
 
 class _CurationEvent(DirectlyRecordedEvent, frozen=True):
@@ -125,9 +118,7 @@ class CandidatesSealed(_CurationEvent, frozen=True, tag="candidates.sealed/1"):
     candidates: Count
 
     def apply_event_to_state(self, step: Step) -> str:
-        part = SealedCurationEntry(
-            "candidates", step.position, step.actor, self.sealed, self.candidates
-        )
+        part = SealedCurationEntry("candidates", step.position, step.actor, self.sealed, self.candidates)
         return self._append_curation_entry(step, part)
 
     def describe(self) -> str:
@@ -144,11 +135,7 @@ class CandidatesReviewed(_CurationEvent, frozen=True, tag="candidates.reviewed/1
         require_candidate_reviewer_role(step, self.curation)
 
     def apply_event_to_state(self, step: Step) -> str:
-        known = {
-            p.position
-            for p in list_valid_curation_entries(step.state, self.curation)
-            if p.kind == "candidates"
-        }
+        known = {p.position for p in list_valid_curation_entries(step.state, self.curation) if p.kind == "candidates"}
         if not known.issuperset(self.batches):
             raise Refused(
                 "no_such_candidates",
@@ -162,9 +149,7 @@ class CandidatesReviewed(_CurationEvent, frozen=True, tag="candidates.reviewed/1
                 "Ask another reviewer.",
             )
         require_no_conflict_of_interest(step.state, self.conflicts)
-        part = SealedCurationEntry(
-            "reviews", step.position, step.actor, self.sealed, self.reviews, self.batches
-        )
+        part = SealedCurationEntry("reviews", step.position, step.actor, self.sealed, self.reviews, self.batches)
         return self._append_curation_entry(step, replace(part, conflicted=self.conflicts != "none"))
 
     def describe(self) -> str:

@@ -10,9 +10,7 @@ def list_census_cautions(census: Census, repositories: int) -> list[str]:
     for name, scope in sorted(census.scopes.items()):
         if len(scope.classes) == 1:
             [only] = scope.classes
-            cautions.append(
-                f"Every case of {name} is {only}: one class, so its scope is the label."
-            )
+            cautions.append(f"Every case of {name} is {only}: one class, so its scope is the label.")
     if decided := census.sum_census_counter_over_scopes("family_by_order"):
         cautions.append(
             f"The family table's order decided the family of {format_count(decided, 'case')} "
@@ -29,9 +27,7 @@ def list_census_cautions(census: Census, repositories: int) -> list[str]:
             "only a `case, flagged` table can be sealed, and not SARIF."
         )
     if unreviewed := census.left_out.get("unreviewed"):
-        cautions.append(
-            f"It leaves out {format_count(unreviewed, 'candidate')} that nobody reviewed."
-        )
+        cautions.append(f"It leaves out {format_count(unreviewed, 'candidate')} that nobody reviewed.")
     if repeated := census.sum_census_counter_over_scopes("repeated"):
         cautions.append(f"{format_count(repeated, 'record')} repeat the content of another.")
     if not repositories and find_population_kind_rules(census.scopes).has_repositories:
@@ -40,9 +36,7 @@ def list_census_cautions(census: Census, repositories: int) -> list[str]:
 
 
 def describe_too_small_population(census: Census) -> str:
-    size = format_count(
-        *find_population_kind_rules(census.scopes).count_cases_towards_minimum(census)
-    )
+    size = format_count(*find_population_kind_rules(census.scopes).count_cases_towards_minimum(census))
     return (
         f"This is a pilot, with {size} where "
         f"{MIN_CASES_TO_AUTHORIZE} are needed: it can be scored, but never authorizes."

@@ -37,9 +37,7 @@ class PopulationDisputed(PopulationEvent, ReviewedEvent, frozen=True, tag="popul
                 "For any other mistake in its labels, use `heldout population retire`.",
             )
         reason = "one of its ordinary changes was in fact vulnerable"
-        step.queue_follow_up_event(
-            PopulationRetired(self.population, population.last_lifecycle_event_position, reason)
-        )
+        step.queue_follow_up_event(PopulationRetired(self.population, population.last_lifecycle_event_position, reason))
         return population.state
 
     def describe(self) -> str:

@@ -80,8 +80,7 @@ class PopulationFrozen(PopulationEvent, ReviewedEvent, frozen=True, tag="populat
                 "A frozen population never changes. Give new cases a new name.",
             )
         step.relies_on = tuple(
-            get_or_refuse(step.state, POPULATIONS, name).last_lifecycle_event_position
-            for name in self.replaces
+            get_or_refuse(step.state, POPULATIONS, name).last_lifecycle_event_position for name in self.replaces
         )
         if self.curated:
             record_curation_freeze(step, self.curated)
@@ -140,9 +139,7 @@ class PopulationFrozen(PopulationEvent, ReviewedEvent, frozen=True, tag="populat
 
     def count_frozen_repositories(self, view: View) -> int:
         has_repositories = self.kind.population_kind_rules.has_repositories
-        return (
-            len(decode_reservation_keys(view.read_artifact(self.keys))) if has_repositories else 0
-        )
+        return len(decode_reservation_keys(view.read_artifact(self.keys))) if has_repositories else 0
 
     def list_reviewer_cautions(self, view: View) -> Iterator[str]:
         return _list_freeze_cautions(view, (self,))
@@ -150,21 +147,13 @@ class PopulationFrozen(PopulationEvent, ReviewedEvent, frozen=True, tag="populat
     def get_repository_name_lists(self) -> tuple[RepositoryNameListRef, ...]:
         return (RepositoryNameListRef(self.names, self.sealing, self.population),)
 
-    def compute_hashed_name_artifacts(
-        self, ledger: str, read: ArtifactReaderFunction
-    ) -> dict[str, bytes]:
+    def compute_hashed_name_artifacts(self, ledger: str, read: ArtifactReaderFunction) -> dict[str, bytes]:
         # A record has no name. Its key is checked against the labels.
         if not self.kind.population_kind_rules.has_repositories:
             return {self.names: b""}
         names = decode_repository_names(read(self.names))
-        traces = self.get_repository_name_lists()[0].compute_repo_name_digests_artifact(
-            ledger, names
-        )
-        return {
-            self.keys: encode_sorted_lines(
-                hash_canonical_repository_name(ledger, name) for name in names
-            )
-        } | traces
+        traces = self.get_repository_name_lists()[0].compute_repo_name_digests_artifact(ledger, names)
+        return {self.keys: encode_sorted_lines(hash_canonical_repository_name(ledger, name) for name in names)} | traces
 
 
 class PartsFrozen(ReviewedEvent, frozen=True, tag="parts.frozen/1"):
@@ -178,9 +167,7 @@ class PartsFrozen(ReviewedEvent, frozen=True, tag="parts.frozen/1"):
         return f"parts/{self.name}"
 
     def list_streams_outdating_proposal(self) -> tuple[str, ...]:
-        return tuple(
-            stream for part in self.parts for stream in part.list_streams_outdating_proposal()
-        )
+        return tuple(stream for part in self.parts for stream in part.list_streams_outdating_proposal())
 
     def apply_event_to_state(self, step: Step) -> str:
         replaced = tuple(name for part in self.parts for name in part.replaces)
@@ -205,14 +192,8 @@ class PartsFrozen(ReviewedEvent, frozen=True, tag="parts.frozen/1"):
     def get_repository_name_lists(self) -> tuple[RepositoryNameListRef, ...]:
         return tuple(names for part in self.parts for names in part.get_repository_name_lists())
 
-    def compute_hashed_name_artifacts(
-        self, ledger: str, read: ArtifactReaderFunction
-    ) -> dict[str, bytes]:
-        return dict(
-            item
-            for part in self.parts
-            for item in part.compute_hashed_name_artifacts(ledger, read).items()
-        )
+    def compute_hashed_name_artifacts(self, ledger: str, read: ArtifactReaderFunction) -> dict[str, bytes]:
+        return dict(item for part in self.parts for item in part.compute_hashed_name_artifacts(ledger, read).items())
 
 
 def list_proposed_freeze_events(action: object) -> tuple[PopulationFrozen, ...]:
@@ -239,15 +220,11 @@ def require_replaceable_population(state: State, name: str, replacement: str) ->
     return withdrawn
 
 
-def _bind_replacement_populations(
-    step: Step, replaced: tuple[str, ...], replacements: tuple[str, ...]
-) -> None:
+def _bind_replacement_populations(step: Step, replaced: tuple[str, ...], replacements: tuple[str, ...]) -> None:
     for name in sorted(set(replaced)):
         withdrawn = require_replaceable_population(step.state, name, replacements[0])
         if not withdrawn.replacements:
-            step.queue_follow_up_event(
-                ReplacementBound(name, withdrawn.last_lifecycle_event_position, replacements)
-            )
+            step.queue_follow_up_event(ReplacementBound(name, withdrawn.last_lifecycle_event_position, replacements))
 
 
 def _list_freeze_cautions(view: View, freezes: tuple[PopulationFrozen, ...]) -> Iterator[str]:

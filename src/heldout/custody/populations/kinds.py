@@ -69,9 +69,7 @@ class ClassificationPopulationKind(_PopulationKindBase, frozen=True, tag="classi
     formats = ("records",)
     only_scope = WHOLE_POPULATION_SCOPE_NAME
 
-    classes: Annotated[
-        tuple[ClassOrSliceName, ...], Meta(min_length=2, max_length=MAX_LABEL_CLASSES)
-    ]
+    classes: Annotated[tuple[ClassOrSliceName, ...], Meta(min_length=2, max_length=MAX_LABEL_CLASSES)]
     fields: tuple[str, ...]
     codes_kept: bool = False
     """True if the labels 1.1 and 1.10 would have been frozen as two classes."""
@@ -129,9 +127,7 @@ class PopulationKindRules(ABC):
         """Yield each constant answer that would pass all the gates of one scope."""
 
     @abstractmethod
-    def reserve_population_cases(
-        self, step: "Step", freeze: "PopulationFrozen", keys: list[str]
-    ) -> None:
+    def reserve_population_cases(self, step: "Step", freeze: "PopulationFrozen", keys: list[str]) -> None:
         """Reserve a new population's keys, or refuse keys that were used before."""
 
     @abstractmethod
@@ -158,7 +154,4 @@ def find_population_kind_rules(scopes: Collection[str]) -> PopulationKindRules:
 
 def is_too_small_to_authorize(census: Census) -> bool:
     """Return whether a population is too small for its result ever to authorize."""
-    return (
-        find_population_kind_rules(census.scopes).count_cases_towards_minimum(census)[0]
-        < MIN_CASES_TO_AUTHORIZE
-    )
+    return find_population_kind_rules(census.scopes).count_cases_towards_minimum(census)[0] < MIN_CASES_TO_AUTHORIZE

@@ -70,9 +70,7 @@ class PopulationLifecycleEvent(PopulationEvent, frozen=True):
         return updated.state
 
 
-class PopulationOpened(
-    PopulationLifecycleEvent, DirectlyRecordedEvent, frozen=True, tag="population.opened/1"
-):
+class PopulationOpened(PopulationLifecycleEvent, DirectlyRecordedEvent, frozen=True, tag="population.opened/1"):
     """The handover of a population to development. It costs only the opener, so is not reviewed."""
 
     recorded_by = ("custodian",)
@@ -82,13 +80,10 @@ class PopulationOpened(
 
     def apply_event_to_state(self, step: Step) -> str:
         population = get_or_refuse(step.state, POPULATIONS, self.population)
-        if population.state == "withdrawn" and (
-            others := _list_live_overlapping_populations(step, population)
-        ):
+        if population.state == "withdrawn" and (others := _list_live_overlapping_populations(step, population)):
             raise Refused(
                 "population_lent",
-                f"The cases or repositories of {population.name} are "
-                f"held out in {format_list(others)}.",
+                f"The cases or repositories of {population.name} are held out in {format_list(others)}.",
                 "Open it once those are spent, withdrawn or opened.",
             )
         # Its replacements have much the same cases, so those can no longer be passed on.
@@ -101,14 +96,10 @@ class PopulationOpened(
         return f"open {self.population} to development, for good ({self.reason})"
 
     def describe_irreversible_effect(self, state: State) -> str | None:
-        return (
-            f"Approving this opens {self.population}, which can then never be spent: {self.reason}."
-        )
+        return f"Approving this opens {self.population}, which can then never be spent: {self.reason}."
 
 
-class PopulationWithdrawn(
-    PopulationLifecycleEvent, ReviewedEvent, frozen=True, tag="population.withdrawn/1"
-):
+class PopulationWithdrawn(PopulationLifecycleEvent, ReviewedEvent, frozen=True, tag="population.withdrawn/1"):
     after = ("available",)
 
     reason: Text
@@ -118,9 +109,7 @@ class PopulationWithdrawn(
     def apply_event_to_state(self, step: Step) -> str:
         if self.inventory:
             add_to_guard_allowlist(step, self.inventory)
-        return self._advance_population_lifecycle(
-            step, state="withdrawn", withdrawal=self.describe()
-        )
+        return self._advance_population_lifecycle(step, state="withdrawn", withdrawal=self.describe())
 
     def describe(self) -> str:
         rows = self.inventory.rows if self.inventory else 0
@@ -137,15 +126,9 @@ class PopulationWithdrawn(
         return (self.inventory.keys, *super().list_referenced_artifacts()) if self.inventory else ()
 
     def get_repository_name_lists(self) -> tuple[RepositoryNameListRef, ...]:
-        return (
-            (self.inventory.make_repository_name_list_ref(self.population),)
-            if self.inventory
-            else ()
-        )
+        return (self.inventory.make_repository_name_list_ref(self.population),) if self.inventory else ()
 
-    def compute_hashed_name_artifacts(
-        self, ledger: str, read: ArtifactReaderFunction
-    ) -> dict[str, bytes]:
+    def compute_hashed_name_artifacts(self, ledger: str, read: ArtifactReaderFunction) -> dict[str, bytes]:
         if not self.inventory:
             return {}
         rows = decode_repository_json_rows(read(self.inventory.names), AllowedRepositoryMention)
@@ -164,9 +147,7 @@ class ReplacementBound(PopulationLifecycleEvent, frozen=True, tag="population.re
         return f"lend the repositories of {self.population} to {format_list(self.replacements)}"
 
 
-class PopulationContaminated(
-    PopulationLifecycleEvent, frozen=True, tag="population.contaminated/1"
-):
+class PopulationContaminated(PopulationLifecycleEvent, frozen=True, tag="population.contaminated/1"):
     after = ("spent", "opened")
 
     reason: Text
@@ -182,9 +163,7 @@ class PopulationContaminated(
         return f"Approving this makes `authorize` refuse the result on {name}: {self.reason}."
 
 
-class PopulationRetired(
-    PopulationLifecycleEvent, ReviewedEvent, frozen=True, tag="population.retired/1"
-):
+class PopulationRetired(PopulationLifecycleEvent, ReviewedEvent, frozen=True, tag="population.retired/1"):
     after = ("available", "spent", "opened", "withdrawn")
 
     reason: Text
@@ -231,9 +210,5 @@ def _list_live_overlapping_populations(step: Step, population: Population) -> li
     keys = decode_reservation_keys(step.read_artifact(population.keys))
     identities = find_known_reservation_histories(step.state, keys).values()
     sharing = {name for identity in identities for name in identity.populations}
-    sharing.update(
-        successor.name for successor in _list_replacement_populations(step.state, population)
-    )
-    return sorted(
-        n for n in sharing if step.state.get_existing(POPULATIONS, n).state == "available"
-    )
+    sharing.update(successor.name for successor in _list_replacement_populations(step.state, population))
+    return sorted(n for n in sharing if step.state.get_existing(POPULATIONS, n).state == "available")

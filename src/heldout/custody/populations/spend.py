@@ -30,9 +30,7 @@ from heldout.ledger.state import STREAM_HEADS_TABLE, State
 _MAX_TIMESTAMP = "9999-12-31T23:59:59Z"
 
 
-class PopulationSpent(
-    PopulationEvent, DirectlyRecordedEvent, frozen=True, tag="population.spent/1"
-):
+class PopulationSpent(PopulationEvent, DirectlyRecordedEvent, frozen=True, tag="population.spent/1"):
     recorded_by = ("custodian",)
 
     plan: Name
@@ -43,9 +41,7 @@ class PopulationSpent(
     """The groups of the population's repositories, by opaque id, that links have joined."""
 
     def apply_event_to_state(self, step: Step) -> str:
-        plan = require_live_plan(
-            step.state, self.plan, self.plan_digest
-        )  # of an available population
+        plan = require_live_plan(step.state, self.plan, self.plan_digest)  # of an available population
         if plan.state != "admitted" or plan.terms.population != self.population:
             raise Refused(
                 "not_admitted",
@@ -55,9 +51,7 @@ class PopulationSpent(
         require_passed_store_probe(step.state)
         require_stages_passed(step.state, plan.terms)
         population = step.state.get_existing(POPULATIONS, self.population)
-        if waiting := list_proposals_blocking_spend(
-            step.state, self.population, step.read_artifact
-        ):
+        if waiting := list_proposals_blocking_spend(step.state, self.population, step.read_artifact):
             raise Refused(
                 "influence_pending",
                 f"The proposal {waiting[0]} may show that {self.population} is unfit.",
@@ -73,9 +67,7 @@ class PopulationSpent(
                 f"Run `heldout spend {self.plan}`.",
             )
         step.state.put(PLANS, self.plan, replace(plan, linked=self.linked))
-        step.relies_on = (
-            step.state.get_existing(STREAM_HEADS_TABLE, f"plan/{self.plan}").position,
-        )
+        step.relies_on = (step.state.get_existing(STREAM_HEADS_TABLE, f"plan/{self.plan}").position,)
         spent = replace(
             population,
             state="spent",
@@ -135,9 +127,7 @@ class PlanReleased(PlanEvent, DirectlyRecordedEvent, frozen=True, tag="plan.rele
         return self.labels, *self.observations.values()
 
 
-def count_merged_repositories(
-    state: State, population: Population, read: ArtifactReaderFunction
-) -> int:
+def count_merged_repositories(state: State, population: Population, read: ArtifactReaderFunction) -> int:
     """Return how many fewer repositories than repository names a population has, given links."""
     if not population.kind.population_kind_rules.has_repositories:
         return 0
@@ -145,9 +135,7 @@ def count_merged_repositories(
     return len(keys) - len({find_repo_or_record_history(state, key)[0] for key in keys})
 
 
-def list_proposals_blocking_spend(
-    state: State, population: str, read: ArtifactReaderFunction
-) -> list[str]:
+def list_proposals_blocking_spend(state: State, population: str, read: ArtifactReaderFunction) -> list[str]:
     """Return the ids of the pending disputes, influences and links that hold up a spend."""
     return [
         proposal.id

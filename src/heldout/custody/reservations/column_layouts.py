@@ -27,19 +27,13 @@ class NearDuplicateSketchReference(Record, frozen=True):
 NEAR_DUPLICATE_SKETCHES_TABLE = Table("sketch", NearDuplicateSketchReference)
 
 
-def find_datasets_with_other_columns(
-    state: State, fields: ColumnNameTuple
-) -> dict[str, tuple[ColumnNameTuple, ...]]:
+def find_datasets_with_other_columns(state: State, fields: ColumnNameTuple) -> dict[str, tuple[ColumnNameTuple, ...]]:
     return {
-        name: layouts
-        for name, layouts in state.get_all(DATASET_COLUMN_NAMES_TABLE).items()
-        if fields not in layouts
+        name: layouts for name, layouts in state.get_all(DATASET_COLUMN_NAMES_TABLE).items() if fields not in layouts
     }
 
 
-def list_datasets_freeze_must_avoid(
-    state: State, names: Iterable[str], replaced: tuple[str, ...]
-) -> list[str]:
+def list_datasets_freeze_must_avoid(state: State, names: Iterable[str], replaced: tuple[str, ...]) -> list[str]:
     """Return the named sets whose records a freeze may not hold: all but those replaced unseen."""
     rows = ((name, state.get(POPULATIONS, name)) for name in names if name not in replaced)
     return [name for name, row in rows if not (row and row.replacements and not row.used_at)]
@@ -55,15 +49,11 @@ def store_near_duplicate_sketch(
     state: State, name: str, sketch: NearDuplicateSketchReference, to_search: Iterable[str]
 ) -> None:
     # Of two sets that waited for review together, it is enough that one searched the other.
-    others = {
-        other_name: state.get_existing(NEAR_DUPLICATE_SKETCHES_TABLE, other_name)
-        for other_name in to_search
-    }
+    others = {other_name: state.get_existing(NEAR_DUPLICATE_SKETCHES_TABLE, other_name) for other_name in to_search}
     missed = [
         other_name
         for other_name, other in others.items()
-        if other.artifact not in (sketch.artifact, *sketch.compared_with)
-        and sketch.artifact not in other.compared_with
+        if other.artifact not in (sketch.artifact, *sketch.compared_with) and sketch.artifact not in other.compared_with
     ]
     if missed:
         raise HeadMoved(

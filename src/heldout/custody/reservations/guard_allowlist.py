@@ -47,9 +47,7 @@ class FilesExcepted(RepositoryListEvent, frozen=True, tag="guard.excepted/1"):
         references = format_count(self.roster.rows, "reference")
         return f"let {references} stand in exact files ({self.reason})"
 
-    def compute_hashed_name_artifacts(
-        self, ledger: str, read: ArtifactReaderFunction
-    ) -> dict[str, bytes]:
+    def compute_hashed_name_artifacts(self, ledger: str, read: ArtifactReaderFunction) -> dict[str, bytes]:
         return {
             self.roster.keys: encode_allowlist_digests(
                 ledger,

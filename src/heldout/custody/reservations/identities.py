@@ -79,31 +79,20 @@ def find_repo_or_record_history(state: State, key: str) -> tuple[str, RepoOrReco
     """Return the root key of a repository or record, and what the ledger knows of it."""
     root = state.get(_ROOT_KEY_BY_ALIAS_TABLE, key) or key
     identity = state.get(RESERVATION_HISTORIES_TABLE, root)
-    for position, keys in (
-        state.get(_RECORD_KEYS_BY_PREFIX_TABLE, _get_reservation_key_prefix(key)) or {}
-    ).items():
+    for position, keys in (state.get(_RECORD_KEYS_BY_PREFIX_TABLE, _get_reservation_key_prefix(key)) or {}).items():
         if key in keys:
             recorded = state.get_existing(_RECORD_HISTORY_BY_EVENT_TABLE, str(position))
             identity = identity.merge_reservation_history(recorded) if identity else recorded
     return root, identity or _EMPTY_RESERVATION_HISTORY
 
 
-def find_known_reservation_histories(
-    state: State, keys: Iterable[str]
-) -> dict[str, RepoOrRecordHistory]:
+def find_known_reservation_histories(state: State, keys: Iterable[str]) -> dict[str, RepoOrRecordHistory]:
     keys, events = list(keys), dict[str, tuple[int, ...]]()
     if len(keys) < _MIN_KEYS_FOR_BULK_LOOKUP:
         identities = {key: find_repo_or_record_history(state, key)[1] for key in keys}
-        return {
-            key: identity
-            for key, identity in identities.items()
-            if identity is not _EMPTY_RESERVATION_HISTORY
-        }
+        return {key: identity for key, identity in identities.items() if identity is not _EMPTY_RESERVATION_HISTORY}
     by_event = state.get_all(_RECORD_HISTORY_BY_EVENT_TABLE)
-    stored = (
-        state.get_all(RESERVATION_HISTORIES_TABLE).keys()
-        | state.get_all(_ROOT_KEY_BY_ALIAS_TABLE).keys()
-    )
+    stored = state.get_all(RESERVATION_HISTORIES_TABLE).keys() | state.get_all(_ROOT_KEY_BY_ALIAS_TABLE).keys()
     for prefix, group in _group_reservation_keys_by_prefix(keys if by_event else ()):
         if bucket := state.get(_RECORD_KEYS_BY_PREFIX_TABLE, prefix):
             wanted = set(group)
@@ -112,14 +101,10 @@ def find_known_reservation_histories(
                     events[key] = (*events.get(key, ()), position)
     # Most records have one history, so each history is worked out once.
     history = cache(
-        lambda positions: reduce(
-            RepoOrRecordHistory.merge_reservation_history, (by_event[str(p)] for p in positions)
-        )
+        lambda positions: reduce(RepoOrRecordHistory.merge_reservation_history, (by_event[str(p)] for p in positions))
     )
     known = {key: history(positions) for key, positions in events.items()}
-    return known | {
-        key: find_repo_or_record_history(state, key)[1] for key in sorted(stored.intersection(keys))
-    }
+    return known | {key: find_repo_or_record_history(state, key)[1] for key in sorted(stored.intersection(keys))}
 
 
 def store_record_reservation_keys(
@@ -136,17 +121,11 @@ def _group_reservation_keys_by_prefix(keys: Iterable[str]) -> Iterator[tuple[str
 
 
 def find_repository_history_by_name(view: View, repository: str) -> tuple[str, RepoOrRecordHistory]:
-    return find_repo_or_record_history(
-        view.state, hash_repository_name(view.checkpoint.ledger, repository)
-    )
+    return find_repo_or_record_history(view.state, hash_repository_name(view.checkpoint.ledger, repository))
 
 
 def list_all_reservation_histories(state: State) -> dict[str, RepoOrRecordHistory]:
-    held = (
-        keys
-        for bucket in state.get_all(_RECORD_KEYS_BY_PREFIX_TABLE).values()
-        for keys in bucket.values()
-    )
+    held = (keys for bucket in state.get_all(_RECORD_KEYS_BY_PREFIX_TABLE).values() for keys in bucket.values())
     return list_root_reservation_histories(state) | find_known_reservation_histories(
         state, (k for keys in held for k in keys.split())
     )
@@ -155,16 +134,10 @@ def list_all_reservation_histories(state: State) -> dict[str, RepoOrRecordHistor
 def list_root_reservation_histories(state: State) -> dict[str, RepoOrRecordHistory]:
     """Return the identities that have their own row: repositories, and records a recovery burnt."""
     aliases = state.get_all(_ROOT_KEY_BY_ALIAS_TABLE)
-    return {
-        root: row
-        for root, row in state.get_all(RESERVATION_HISTORIES_TABLE).items()
-        if root not in aliases
-    }
+    return {root: row for root, row in state.get_all(RESERVATION_HISTORIES_TABLE).items() if root not in aliases}
 
 
-def merge_linked_repository_histories(
-    state: State, keys: list[str], mark: EventNamingRepoOrRecord
-) -> None:
+def merge_linked_repository_histories(state: State, keys: list[str], mark: EventNamingRepoOrRecord) -> None:
     """Merge the identities of these keys into one, stored under the key with the most aliases."""
     sides = dict(find_repo_or_record_history(state, key) for key in keys)
     root = max(sides, key=lambda key: len(sides[key].aliases))

@@ -46,9 +46,7 @@ from heldout.ledger.chain import View
 from heldout.ledger.encoding import Count, Digest, Record, Text, UtcTimestampString, encode
 from heldout.ledger.events import ArtifactReaderFunction, Step
 
-InfluencedComponentKind = Literal[
-    "prompt", "example", "fact", "rule", "threshold", "matcher", "model"
-]
+InfluencedComponentKind = Literal["prompt", "example", "fact", "rule", "threshold", "matcher", "model"]
 
 
 class RepositoryInfluenceRow(Record, frozen=True):
@@ -63,10 +61,7 @@ class RepositoryInfluenceRow(Record, frozen=True):
 
 
 def encode_hashed_influence_rows(ledger: str, rows: list[RepositoryInfluenceRow]) -> bytes:
-    keyed = [
-        replace(r, repository=hash_canonical_repository_name(ledger, r.repository), reason=None)
-        for r in rows
-    ]
+    keyed = [replace(r, repository=hash_canonical_repository_name(ledger, r.repository), reason=None) for r in rows]
     # In the order of the names, the keys would hint at them.
     return encode(sorted(keyed, key=encode))
 
@@ -81,20 +76,14 @@ class InfluenceRecorded(RepositoryListEvent, frozen=True, tag="influence.recorde
         marks = (EventNamingRepoOrRecord(step.position, self.topic(), self.roster.names),)
         store_repository_name_lists(step.state, self.get_repository_name_lists())
         touched = {}
-        for row in decode_repository_json_rows(
-            step.read_artifact(self.roster.keys), RepositoryInfluenceRow
-        ):
+        for row in decode_repository_json_rows(step.read_artifact(self.roster.keys), RepositoryInfluenceRow):
             update = RepoOrRecordHistory(disposition=row.disposition, marks=marks)
             root, identity = find_repo_or_record_history(step.state, row.repository)
             if row.disposition == "influenced":
-                update = replace(
-                    update, influenced_at=step.position, influenced_since=row.since or ""
-                )
+                update = replace(update, influenced_at=step.position, influenced_since=row.since or "")
                 update = replace(update, shaped=(row.shaped,) if row.shaped else ())
                 touched[root] = identity.merge_reservation_history(update)
-            step.state.put(
-                RESERVATION_HISTORIES_TABLE, root, identity.merge_reservation_history(update)
-            )
+            step.state.put(RESERVATION_HISTORIES_TABLE, root, identity.merge_reservation_history(update))
         open_or_contaminate_populations(step, touched.values())
         return "recorded"
 
@@ -108,9 +97,7 @@ class InfluenceRecorded(RepositoryListEvent, frozen=True, tag="influence.recorde
     def list_reviewer_cautions(self, view: View) -> Iterator[str]:
         return describe_lookalike_repositories(self.distinct_from)
 
-    def compute_hashed_name_artifacts(
-        self, ledger: str, read: ArtifactReaderFunction
-    ) -> dict[str, bytes]:
+    def compute_hashed_name_artifacts(self, ledger: str, read: ArtifactReaderFunction) -> dict[str, bytes]:
         rows = decode_repository_json_rows(read(self.roster.names), RepositoryInfluenceRow)
         traces = self.roster.make_repository_name_list_ref().compute_repo_name_digests_artifact(
             ledger, (row.repository for row in rows)
@@ -156,9 +143,7 @@ class RecordsInfluenced(ReviewedEvent, frozen=True, tag="records.influenced/1"):
             (self.fields, *sorted(narrower)),
         )
         if self.sketch:
-            to_search = list_contaminable_populations(
-                state, state.get_all(NEAR_DUPLICATE_SKETCHES_TABLE)
-            )
+            to_search = list_contaminable_populations(state, state.get_all(NEAR_DUPLICATE_SKETCHES_TABLE))
             store_near_duplicate_sketch(state, f"training/{step.position}", self.sketch, to_search)
         update = RepoOrRecordHistory(
             disposition="influenced",

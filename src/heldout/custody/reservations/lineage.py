@@ -28,9 +28,7 @@ def list_arm_files_influenced_by_cases(state: State, terms: Terms, arm: str) -> 
         for digest in filter(is_shaped, digests)
     }
     listed = [
-        file.path
-        for file in terms.resolve_arm_definition(arm).list_files_identifying_arm()
-        if is_shaped(file.digest)
+        file.path for file in terms.resolve_arm_definition(arm).list_files_identifying_arm() if is_shaped(file.digest)
     ]
     return listed + sorted(inner)
 

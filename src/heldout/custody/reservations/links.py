@@ -48,9 +48,7 @@ class RepositoriesLinked(RepositoryListEvent, frozen=True, tag="repositories.lin
         store_repository_name_lists(step.state, self.get_repository_name_lists())
         groups = list(
             _group_linked_repositories(
-                decode_repository_json_rows(
-                    step.read_artifact(self.roster.keys), RepositoryAliasPair
-                )
+                decode_repository_json_rows(step.read_artifact(self.roster.keys), RepositoryAliasPair)
             )
         )
         for keys in groups:
@@ -61,18 +59,14 @@ class RepositoriesLinked(RepositoryListEvent, frozen=True, tag="repositories.lin
         return "recorded"
 
     def read_affected_reservation_keys(self, read: ArtifactReaderFunction) -> list[str]:
-        return list_linked_repository_names(
-            decode_repository_json_rows(read(self.roster.keys), RepositoryAliasPair)
-        )
+        return list_linked_repository_names(decode_repository_json_rows(read(self.roster.keys), RepositoryAliasPair))
 
     def describe(self) -> str:
         return f"link {format_count(self.roster.rows, 'pair')} of names, each as one repository"
 
     def list_reviewer_cautions(self, view: View) -> Iterator[str]:
         names = set[str]()
-        for row in decode_repository_json_rows(
-            view.read_artifact(self.roster.keys), RepositoryAliasPair
-        ):
+        for row in decode_repository_json_rows(view.read_artifact(self.roster.keys), RepositoryAliasPair):
             root, one = find_repo_or_record_history(view.state, row.repository)
             other_root, other = find_repo_or_record_history(view.state, row.same_as)
             if root != other_root:
@@ -80,9 +74,7 @@ class RepositoriesLinked(RepositoryListEvent, frozen=True, tag="repositories.lin
         for name in sorted(names):
             yield f"This makes two repositories of {name} one, so its claims rest on fewer units."
 
-    def compute_hashed_name_artifacts(
-        self, ledger: str, read: ArtifactReaderFunction
-    ) -> dict[str, bytes]:
+    def compute_hashed_name_artifacts(self, ledger: str, read: ArtifactReaderFunction) -> dict[str, bytes]:
         rows = decode_repository_json_rows(read(self.roster.names), RepositoryAliasPair)
         traces = self.roster.make_repository_name_list_ref().compute_repo_name_digests_artifact(
             ledger, list_linked_repository_names(rows)

@@ -37,15 +37,9 @@ class RepositoryNameListRef(Record, frozen=True):
             return self.sealing.sealed.artifact, self.sealing.traces
         return (self.address,)
 
-    def compute_repo_name_digests_artifact(
-        self, ledger: str, names: Iterable[str]
-    ) -> dict[str, bytes]:
+    def compute_repo_name_digests_artifact(self, ledger: str, names: Iterable[str]) -> dict[str, bytes]:
         """Return the address and the expected bytes of the public digests of these sealed names."""
-        return (
-            {self.sealing.traces: encode_repository_name_digests(ledger, names)}
-            if self.sealing
-            else {}
-        )
+        return {self.sealing.traces: encode_repository_name_digests(ledger, names)} if self.sealing else {}
 
 
 RepositoryNameListReader = Callable[[RepositoryNameListRef], bytes | None]
@@ -61,9 +55,7 @@ def store_repository_name_lists(state: State, lists: Iterable[RepositoryNameList
 
 
 def get_repository_name_list(state: State, address: str) -> RepositoryNameListRef:
-    return state.get(REPOSITORY_NAME_LISTS_TABLE, address) or RepositoryNameListRef(
-        address, None, None
-    )
+    return state.get(REPOSITORY_NAME_LISTS_TABLE, address) or RepositoryNameListRef(address, None, None)
 
 
 def make_plaintext_name_list_reader(read: ArtifactReaderFunction) -> RepositoryNameListReader:
@@ -101,16 +93,12 @@ def compute_repository_name_digests(ledger: str, name: str) -> RepositoryNameDig
     # The anchor is the last slash, with the one character before it and all after it.
     end = name[max(0, name.rfind("/") - 1) :].encode()
     last = short.rpartition("/")[2] if "/" in short else short.rpartition("__")[2]
-    loose = (
-        hash_repository_name(ledger, re.sub("[/_.-]+", " ", text))[:16] for text in (short, last)
-    )
+    loose = (hash_repository_name(ledger, re.sub("[/_.-]+", " ", text))[:16] for text in (short, last))
     return RepositoryNameDigests(
         hash_repository_name(ledger, name),
         hash_repository_name(ledger, short) if short != name and "/" in short else None,
         tuple(
-            hash_repository_name_endings(
-                ledger, [end + suffix.encode() for suffix in ("", *REPOSITORY_URL_SUFFIXES)]
-            )
+            hash_repository_name_endings(ledger, [end + suffix.encode() for suffix in ("", *REPOSITORY_URL_SUFFIXES)])
         ),
         "/" not in name,
         *loose,

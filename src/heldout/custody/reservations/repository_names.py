@@ -52,9 +52,7 @@ def canonicalize_repository_name(text: str) -> str | None:
     if name and len(name) > MAX_TEXT_FIELD_CHARS:
         return None
     # A name that would be respelt again, as `a/b.git` from `a/b.git.git` is, would have two keys.
-    return (
-        name if name in (None, text) or _normalize_repository_spelling(name or "") == name else None
-    )
+    return name if name in (None, text) or _normalize_repository_spelling(name or "") == name else None
 
 
 def _normalize_repository_spelling(text: str) -> str | None:
@@ -68,9 +66,7 @@ def _normalize_repository_spelling(text: str) -> str | None:
     if api and (host.startswith("api.") or path.startswith("api/")):
         host, path = host.removeprefix("api."), api[api.lastindex or 0]
     host = _GITHUB_HOST if host in _GITHUB_HOSTS else host.removeprefix("www.")
-    segments = _trim_url_path_to_repository(
-        [part.lstrip("~") for part in unquote(path).split("/") if part]
-    )
+    segments = _trim_url_path_to_repository([part.lstrip("~") for part in unquote(path).split("/") if part])
     if host in _HOSTS_WITH_OWNER_REPO_PATHS:
         segments = segments[:2] if len(segments) >= 2 else []
     # With no dot in it, a first part would be taken for an owner.
@@ -79,9 +75,7 @@ def _normalize_repository_spelling(text: str) -> str | None:
     # With no host, a third part could be a subgroup or a path in the repository.
     if is_bare and len(segments) > 1 and ("." in segments[0] or len(segments) > 2):
         return None
-    if segments and all(
-        _PATH_SEGMENT_PATTERN.fullmatch(part) and part.strip(".") for part in parts
-    ):
+    if segments and all(_PATH_SEGMENT_PATTERN.fullmatch(part) and part.strip(".") for part in parts):
         return "/".join(parts)
     return None
 
@@ -109,9 +103,7 @@ def _trim_url_path_to_repository(segments: list[str]) -> list[str]:
     kept: list[str] = []
     for number, segment in enumerate(segments, 1):
         # At the very end, such a word may be the repository's own name.
-        if len(kept) >= 2 and (
-            segment == "-" or (segment in _REPO_SUBPAGE_URL_SEGMENTS and number < len(segments))
-        ):
+        if len(kept) >= 2 and (segment == "-" or (segment in _REPO_SUBPAGE_URL_SEGMENTS and number < len(segments))):
             break
         kept.append(segment.partition("@")[0].removesuffix(".git"))
         if kept[-1] != segment:

@@ -25,29 +25,19 @@ def list_populations_holding_case(state: State, identity: RepoOrRecordHistory) -
 
 def is_repo_or_record_reserved(state: State, identity: RepoOrRecordHistory) -> bool:
     """Return whether an unopened population holds an identity, even a spent or withdrawn one."""
-    return any(
-        not population.opened for population in list_populations_holding_case(state, identity)
-    )
+    return any(not population.opened for population in list_populations_holding_case(state, identity))
 
 
-def explain_why_cannot_hold_out(
-    state: State, key: str, replaced: Iterable[str] = ()
-) -> tuple[str, str] | None:
+def explain_why_cannot_hold_out(state: State, key: str, replaced: Iterable[str] = ()) -> tuple[str, str] | None:
     """Return why a reservation key cannot be held out, as a reason code and a phrase, or None."""
-    return _explain_why_history_bars_holdout(
-        state, find_repo_or_record_history(state, key)[1], replaced
-    )
+    return _explain_why_history_bars_holdout(state, find_repo_or_record_history(state, key)[1], replaced)
 
 
 def find_keys_barred_from_holdout(
     state: State, keys: Iterable[str], replaced: tuple[str, ...]
 ) -> dict[str, tuple[str, str]]:
     explain = cache(lambda identity: _explain_why_history_bars_holdout(state, identity, replaced))
-    return {
-        key: why
-        for key, known in find_known_reservation_histories(state, keys).items()
-        if (why := explain(known))
-    }
+    return {key: why for key, known in find_known_reservation_histories(state, keys).items() if (why := explain(known))}
 
 
 def _explain_why_history_bars_holdout(
@@ -64,14 +54,11 @@ def _explain_why_history_bars_holdout(
     return ("burnt", "burnt by a recovery") if identity.burnt else None
 
 
-def refuse_reused_repos_or_records(
-    found: list[tuple[str, str]], noun: str, population: str
-) -> None:
+def refuse_reused_repos_or_records(found: list[tuple[str, str]], noun: str, population: str) -> None:
     if found:
         reason, history = found[0]
         raise Refused(
             reason,
-            f"{format_count(len(found), noun)} of {population} cannot be held out. "
-            f"One had been {history}.",
+            f"{format_count(len(found), noun)} of {population} cannot be held out. One had been {history}.",
             "Leave these out.",
         )

@@ -48,9 +48,7 @@ class RepositoryListEvent(ReviewedEvent, frozen=True):
 def hash_canonical_repository_name(ledger: str, name: str) -> str:
     # Any other spelling would have another key, and so escape its reservation.
     if canonicalize_repository_name(name) != name:
-        raise _make_bad_repository_list_error(
-            "A repository's name is not in its canonical spelling."
-        )
+        raise _make_bad_repository_list_error("A repository's name is not in its canonical spelling.")
     return hash_repository_name(ledger, name)
 
 
@@ -74,9 +72,7 @@ def decode_repository_json_rows(data: bytes, row: type[DecodedRowT]) -> list[Dec
     try:
         rows: list[DecodedRowT] = msgspec.json.decode(data, type=list[row])  # type: ignore[valid-type]
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        raise _make_bad_repository_list_error(
-            "An artifact that should list repositories does not."
-        ) from None
+        raise _make_bad_repository_list_error("An artifact that should list repositories does not.") from None
     return rows
 
 

@@ -35,9 +35,7 @@ class _ProposalReviewEvent(ProposalEvent, DirectlyRecordedEvent, frozen=True):
     recorded_by = ("reviewer",)
 
     def find_event_population(self, state: State) -> str | None:
-        return get_or_refuse(state, PROPOSALS_TABLE, self.proposal).action.find_event_population(
-            state
-        )
+        return get_or_refuse(state, PROPOSALS_TABLE, self.proposal).action.find_event_population(state)
 
     def _require_actor_may_review_proposal(self, step: Step) -> Proposal:
         proposal = self._require_pending_proposal(step)

@@ -103,10 +103,7 @@ def list_pending_proposals(state: State) -> list[Proposal]:
 
 
 def make_proposal(action: Action, state: State, position: int) -> "ProposalMade":
-    heads = {
-        stream: get_stream_version(state, stream)
-        for stream in action.list_streams_outdating_proposal()
-    }
+    heads = {stream: get_stream_version(state, stream) for stream in action.list_streams_outdating_proposal()}
     return ProposalMade(digest(encode((position, action)))[:12], action, heads)
 
 
@@ -123,9 +120,7 @@ def require_approvable_proposal(state: State, proposal: Proposal) -> None:
             f"The proposal {proposal.id} is stale: {format_list(moved)} moved after it was made.",
             f"{proposal.producer} can withdraw it and propose again.",
         )
-    if proposal.action.rests_on_producer and not is_event_signer_still_authorized(
-        state, proposal.position
-    ):
+    if proposal.action.rests_on_producer and not is_event_signer_still_authorized(state, proposal.position):
         raise Refused(
             "producer_unauthorized",
             f"The grant or the key with which {proposal.producer} proposed this is no longer good.",
@@ -134,11 +129,7 @@ def require_approvable_proposal(state: State, proposal: Proposal) -> None:
 
 
 def list_streams_changed_since_proposal(state: State, proposal: Proposal) -> list[str]:
-    return sorted(
-        name
-        for name, version in proposal.heads.items()
-        if get_stream_version(state, name) != version
-    )
+    return sorted(name for name, version in proposal.heads.items() if get_stream_version(state, name) != version)
 
 
 class ProposalEvent(Event, frozen=True):
@@ -180,9 +171,7 @@ class ProposalMade(ProposalEvent, frozen=True, tag="proposal.made/1"):
     def require_actor_permission(self, step: Step) -> None:
         action = self.action
         purpose = f"propose {action.topic()}"
-        step.grant = require_role(
-            step, action.proposed_by, action.find_event_population(step.state), purpose
-        ).id
+        step.grant = require_role(step, action.proposed_by, action.find_event_population(step.state), purpose).id
 
     def apply_event_to_state(self, step: Step) -> str:
         is_id_taken = get_stream_version(step.state, self.stream)
@@ -196,9 +185,7 @@ class ProposalMade(ProposalEvent, frozen=True, tag="proposal.made/1"):
         self.action.update_state_when_proposed(step)
         if key := self.action.get_proposed_public_key():
             step.state.put(PROPOSED_PUBLIC_KEYS_TABLE, key, True)
-        proposal = Proposal(
-            self.proposal, "pending", step.actor, step.position, self.action, self.heads
-        )
+        proposal = Proposal(self.proposal, "pending", step.actor, step.position, self.action, self.heads)
         if get_review_policy(step.state).solo:
             step.queue_follow_up_event(self.action)
             return self._save_proposal(step, proposal, "unreviewed")

@@ -47,9 +47,7 @@ class PolicySet(ReviewedEvent, frozen=True, tag="policy.set/1"):
     stream = "policy"
     proposed_by = ("custodian", "reviewer")
 
-    approvals: dict[
-        Annotated[str, make_regex_constraint("[a-z_.]{1,64}")], Annotated[int, Meta(ge=1, le=100)]
-    ]
+    approvals: dict[Annotated[str, make_regex_constraint("[a-z_.]{1,64}")], Annotated[int, Meta(ge=1, le=100)]]
     conflicts_disqualify: bool
     reason: Text
 
@@ -76,11 +74,7 @@ def count_approvals_needed(state: State, action: ReviewedEvent, producer: str) -
     if action.rests_on_producer:
         return needed
     # A key's owner cannot approve its replacement, and must not be the reviewer who is missing.
-    able = (
-        _find_unrestricted_role_holders(state, "reviewer")
-        - action.find_barred_reviewers(state)
-        - {producer}
-    )
+    able = _find_unrestricted_role_holders(state, "reviewer") - action.find_barred_reviewers(state) - {producer}
     return min(needed, max(1, len(able)))
 
 
@@ -90,8 +84,7 @@ def require_custodian_and_reviewers(state: State) -> None:
     needed = 0 if policy.solo else policy.count_required_approvals(PolicySet.topic())
     reviewers = _find_unrestricted_role_holders(state, "reviewer")
     if not any(
-        len(reviewers - {custodian}) >= needed
-        for custodian in _find_unrestricted_role_holders(state, "custodian")
+        len(reviewers - {custodian}) >= needed for custodian in _find_unrestricted_role_holders(state, "custodian")
     ):
         raise Refused(
             "no_working_team",

@@ -57,9 +57,7 @@ class AdmissionAnnulled(PlanEvent, DirectlyRecordedEvent, frozen=True, tag="plan
         return f"annul the admission of {self.plan}, which can no longer be used"
 
 
-class ObservationDiscarded(
-    ArmEvent, DirectlyRecordedEvent, frozen=True, tag="observation.discarded/1"
-):
+class ObservationDiscarded(ArmEvent, DirectlyRecordedEvent, frozen=True, tag="observation.discarded/1"):
     recorded_by = ("custodian", "runner")
 
     @property
@@ -87,9 +85,7 @@ class ObservationDiscarded(
         if observation:
             held = held or [observation.totals.describe_observation_totals()]
             step.state.put(OBSERVATIONS_TABLE, arm_key, replace(observation, discarded=True))
-        store_discarded_output(
-            step.state, arm_key, DiscardedArmOutput(step.position, cause, ", ".join(held), not run)
-        )
+        store_discarded_output(step.state, arm_key, DiscardedArmOutput(step.position, cause, ", ".join(held), not run))
         if run:
             empty = replace(run, counts={}, repeated={}, until=None, round=run.round + 1)
             step.state.put(BLIND_RUNS_TABLE, arm_key, replace(empty, position=step.position))
@@ -116,11 +112,7 @@ def explain_unusable_arm_output(state: State, plan: Plan, arm: str) -> str | Non
         return None
     if not all(can_anyone_unseal_part(state, part, sealed) for sealed in parts):
         return f"no custodian can read the sealed output of {arm}"
-    if (
-        parts
-        and find_compromised_signatures(state, [position])
-        and not is_plan_compromised(state, plan)
-    ):
+    if parts and find_compromised_signatures(state, [position]) and not is_plan_compromised(state, plan):
         return f"the sealed output of {arm} rests on a compromised key"
     return None
 
@@ -137,9 +129,7 @@ def must_readmit_plan(state: State, plan: Plan) -> bool:
 def is_plan_compromised(state: State, plan: Plan) -> bool:
     """Return whether a plan's freeze or terms rest on a compromised key, which nothing repairs."""
     frozen_at = state.get_existing(POPULATIONS, plan.terms.population).freeze_event_position
-    return bool(
-        find_compromised_signatures(state, [frozen_at, _get_plan_terms_event_position(plan)])
-    )
+    return bool(find_compromised_signatures(state, [frozen_at, _get_plan_terms_event_position(plan)]))
 
 
 def build_output_discard_events(state: State, plan: Plan, arm: str) -> list[Event]:

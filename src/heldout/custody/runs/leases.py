@@ -91,21 +91,13 @@ def make_lease_for_new_run_attempt(run: BlindRunProgress | None, owner: str) -> 
     return replace(run.make_renewed_run_lease(), attempt=run.lease.attempt + 1, owner=owner)
 
 
-def find_arm_result_for_input(
-    state: State, arm_key: str, token: str
-) -> SealedArmResultForInput | None:
-    return state.get(
-        _ARM_RESULT_BY_INPUT_TABLE, _make_run_result_row_prefix(state, arm_key) + token
-    )
+def find_arm_result_for_input(state: State, arm_key: str, token: str) -> SealedArmResultForInput | None:
+    return state.get(_ARM_RESULT_BY_INPUT_TABLE, _make_run_result_row_prefix(state, arm_key) + token)
 
 
 def list_blind_run_results(state: State, arm_key: str) -> list[SealedArmResultForInput]:
     prefix = _make_run_result_row_prefix(state, arm_key)
-    return [
-        row
-        for key, row in state.get_all(_ARM_RESULT_BY_INPUT_TABLE).items()
-        if key.startswith(prefix)
-    ]
+    return [row for key, row in state.get_all(_ARM_RESULT_BY_INPUT_TABLE).items() if key.startswith(prefix)]
 
 
 def _make_run_result_row_prefix(state: State, arm_key: str) -> str:
@@ -113,15 +105,10 @@ def _make_run_result_row_prefix(state: State, arm_key: str) -> str:
     return f"{arm_key}/{run.round if run else 0}/"
 
 
-def is_repeated_failure_on_input(
-    state: State, arm_key: str, result: SealedArmResultForInput
-) -> bool:
+def is_repeated_failure_on_input(state: State, arm_key: str, result: SealedArmResultForInput) -> bool:
     earlier = find_arm_result_for_input(state, arm_key, result.token)
     return bool(
-        earlier
-        and classify_run_end_reason(earlier.reason)
-        == classify_run_end_reason(result.reason)
-        == "instrument"
+        earlier and classify_run_end_reason(earlier.reason) == classify_run_end_reason(result.reason) == "instrument"
     )
 
 
@@ -129,32 +116,21 @@ def hash_run_result_commitments(commitments: list[str]) -> str:
     return digest("".join(sorted(commitments)).encode())
 
 
-def compute_blind_run_end_reason(
-    state: State, terms: Terms, run: BlindRunProgress
-) -> ArmRunEndReason:
+def compute_blind_run_end_reason(state: State, terms: Terms, run: BlindRunProgress) -> ArmRunEndReason:
     inputs = state.get_existing(POPULATIONS, terms.population).census.inputs
-    return compute_overall_run_end_reason(
-        run.counts, run.repeated, inputs, terms.tolerated_failures
-    )
+    return compute_overall_run_end_reason(run.counts, run.repeated, inputs, terms.tolerated_failures)
 
 
 def has_too_many_repeated_failures(state: State, terms: Terms, run: BlindRunProgress) -> bool:
     """Return whether more inputs keep failing than the plan tolerates."""
     inputs = state.get_existing(POPULATIONS, terms.population).census.inputs
-    lasting = {
-        reason: n for reason, n in run.counts.items() if is_unretryable_run_end_reason(reason)
-    } | run.repeated
-    return (
-        compute_overall_run_end_reason(lasting, run.repeated, inputs, terms.tolerated_failures)
-        in run.repeated
-    )
+    lasting = {reason: n for reason, n in run.counts.items() if is_unretryable_run_end_reason(reason)} | run.repeated
+    return compute_overall_run_end_reason(lasting, run.repeated, inputs, terms.tolerated_failures) in run.repeated
 
 
 def has_inputs_left_to_run(state: State, terms: Terms, run: BlindRunProgress) -> bool:
     inputs = state.get_existing(POPULATIONS, terms.population).census.inputs
-    return (
-        sum(n for reason, n in run.counts.items() if is_unretryable_run_end_reason(reason)) < inputs
-    )
+    return sum(n for reason, n in run.counts.items() if is_unretryable_run_end_reason(reason)) < inputs
 
 
 class _BlindRunEvent(ArmEvent, DirectlyRecordedEvent, frozen=True):
@@ -191,9 +167,7 @@ class RunLeased(_BlindRunEvent, frozen=True, tag="run.leased/1"):
         plan = require_unadmitted_plan(step.state, self.plan, self.plan_digest)
         require_arm_in_plan(plan.terms, self.arm)
         run = step.state.get(BLIND_RUNS_TABLE, self.plan_and_arm_id)
-        if not plan.terms.arms[self.arm].command or find_arm_observation(
-            step.state, self.plan_and_arm_id
-        ):
+        if not plan.terms.arms[self.arm].command or find_arm_observation(step.state, self.plan_and_arm_id):
             raise Refused(
                 "not_to_be_run",
                 f"{self.arm} has no command in {self.plan}, or has an observation already.",
@@ -215,9 +189,7 @@ class RunLeased(_BlindRunEvent, frozen=True, tag="run.leased/1"):
             )
         require_stages_passed(step.state, plan.terms)
         step.relies_on = (run.position if run else plan.registered_at,)
-        leased = BlindRunProgress(
-            self.lease, step.position, step.actor, self.until, counts={}, repeated={}
-        )
+        leased = BlindRunProgress(self.lease, step.position, step.actor, self.until, counts={}, repeated={})
         if run:
             leased = replace(leased, counts=run.counts, repeated=run.repeated, round=run.round)
         step.state.put(BLIND_RUNS_TABLE, self.plan_and_arm_id, leased)
@@ -240,14 +212,10 @@ class RunRenewed(_BlindRunEvent, frozen=True, tag="run.renewed/1"):
         step.state.put(BLIND_RUNS_TABLE, self.plan_and_arm_id, replace(run, until=self.until))
         return "running"
 
-    def _store_blind_run_results(
-        self, step: Step, terms: Terms, run: BlindRunProgress
-    ) -> BlindRunProgress:
+    def _store_blind_run_results(self, step: Step, terms: Terms, run: BlindRunProgress) -> BlindRunProgress:
         counts, repeated = Counter(run.counts), Counter(run.repeated)
         for result in self.results:
-            if result.repeated and not is_repeated_failure_on_input(
-                step.state, self.plan_and_arm_id, result
-            ):
+            if result.repeated and not is_repeated_failure_on_input(step.state, self.plan_and_arm_id, result):
                 raise Refused(
                     "not_repeated",
                     "That result is marked as a repeated failure, and its input had not failed.",
@@ -270,9 +238,7 @@ class RunRenewed(_BlindRunEvent, frozen=True, tag="run.renewed/1"):
                 result,
             )
         if counts.total() > step.state.get_existing(POPULATIONS, terms.population).census.inputs:
-            raise Refused(
-                "too_many_results", "There are more results than inputs.", "Seal one for each."
-            )
+            raise Refused("too_many_results", "There are more results than inputs.", "Seal one for each.")
         return replace(run, counts=dict(+counts), repeated=dict(+repeated))
 
     def describe(self) -> str:
@@ -382,11 +348,7 @@ def require_completed_run(state: State, terms: Terms, arm: str) -> BlindRunProgr
         raise Invalid(
             "run_not_completed",
             f"The run of {arm} is not completed: "
-            + (
-                "it has not ended."
-                if run and run.until
-                else f"{classify_run_end_reason(reason)} ({reason})."
-            ),
+            + ("it has not ended." if run and run.until else f"{classify_run_end_reason(reason)} ({reason})."),
             f"Run `heldout {command}` ({why}).",
         )
     return run

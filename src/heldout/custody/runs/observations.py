@@ -84,20 +84,13 @@ class _ObservationEvent(ArmEvent, frozen=True):
         replacements = earlier.replacements + 1 if earlier else 0
         row = ArmObservation(self.findings, self.raw, self.totals, self.fingerprint, replacements)
         if run := step.state.get(BLIND_RUNS_TABLE, self.plan_and_arm_id):
-            made = [
-                result.commitment
-                for result in list_blind_run_results(step.state, self.plan_and_arm_id)
-            ]
-            row = replace(
-                row, results=hash_run_result_commitments(made), attempts=run.lease.attempt
-            )
+            made = [result.commitment for result in list_blind_run_results(step.state, self.plan_and_arm_id)]
+            row = replace(row, results=hash_run_result_commitments(made), attempts=run.lease.attempt)
             row = replace(row, replacements=max(replacements, run.round))
         step.state.put(OBSERVATIONS_TABLE, self.plan_and_arm_id, row)
 
 
-class ObservationSealed(
-    _ObservationEvent, DirectlyRecordedEvent, frozen=True, tag="observation.sealed/1"
-):
+class ObservationSealed(_ObservationEvent, DirectlyRecordedEvent, frozen=True, tag="observation.sealed/1"):
     recorded_by = ("custodian", "runner")
 
     def apply_event_to_state(self, step: Step) -> str:
@@ -112,15 +105,10 @@ class ObservationSealed(
         return "sealed"
 
     def describe(self) -> str:
-        return (
-            f"seal {self.arm}'s observation for {self.plan}: "
-            f"{self.totals.describe_observation_totals()}"
-        )
+        return f"seal {self.arm}'s observation for {self.plan}: {self.totals.describe_observation_totals()}"
 
 
-class ObservationReplaced(
-    _ObservationEvent, ReviewedEvent, frozen=True, tag="observation.replaced/1"
-):
+class ObservationReplaced(_ObservationEvent, ReviewedEvent, frozen=True, tag="observation.replaced/1"):
     proposed_by = ("custodian", "runner")
     keeps_sealed_parts = False  # The observation's row holds them, until it is replaced in turn.
 
@@ -174,8 +162,7 @@ class PlanAdmitted(PlanEvent, ReviewedEvent, frozen=True, tag="plan.admitted/1")
                 f"Run `heldout admit {self.plan}` again.",
             )
         step.relies_on = tuple(
-            step.state.get_existing(STREAM_HEADS_TABLE, s).position
-            for s in self.list_streams_outdating_proposal()
+            step.state.get_existing(STREAM_HEADS_TABLE, s).position for s in self.list_streams_outdating_proposal()
         )
         step.relies_on += require_stages_passed(step.state, plan.terms)
         step.state.put(PLANS, self.plan, replace(plan, state="admitted"))
@@ -193,25 +180,18 @@ class PlanAdmitted(PlanEvent, ReviewedEvent, frozen=True, tag="plan.admitted/1")
         yield from _list_observation_cautions(sealed)
         for arm in sealed:
             yield from (
-                discard.describe_discarded_output()
-                for discard in list_discarded_outputs(state, f"{self.plan}/{arm}")
+                discard.describe_discarded_output() for discard in list_discarded_outputs(state, f"{self.plan}/{arm}")
             )
         if plan.amendment:
             yield plan.amendment.describe_amendment()
-        yield from (
-            blocker.message
-            for blocker in list_authorization_blockers(state, population, plan.terms)
-        )
+        yield from (blocker.message for blocker in list_authorization_blockers(state, population, plan.terms))
         yield from list_stage_readiness_cautions(state, plan.terms)
         if get_stream_version(state, f"inputs/{self.plan}"):
             yield "Its inputs were handed out, so someone may have seen an arm's output."
 
 
 def list_observation_commitments(state: State, plan: Plan) -> dict[str, str]:
-    return {
-        arm: row.findings.commitment
-        for arm, row in list_plan_observations(state, plan.terms).items()
-    }
+    return {arm: row.findings.commitment for arm, row in list_plan_observations(state, plan.terms).items()}
 
 
 def list_sealed_observation_parts(
@@ -229,10 +209,7 @@ def _list_observation_cautions(sealed: dict[str, ArmObservation]) -> Iterator[st
             yield f"The output of {arm} was replaced {format_count(row.replacements, 'time')}."
         if unread := row.totals.unread_inputs:
             inputs = f"{unread:,} of {format_count(row.totals.inputs, 'input')}"
-            yield (
-                f"{arm} could not read a file in {inputs}. "
-                "Each case in such a file counts against it."
-            )
+            yield (f"{arm} could not read a file in {inputs}. Each case in such a file counts against it.")
         empty = [family for family, count in (row.totals.families or {}).items() if not count]
         if row.totals.findings and empty:
             yield f"No finding of {arm} is of {format_list(empty)}, so it may score zero there."

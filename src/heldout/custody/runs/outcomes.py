@@ -66,19 +66,13 @@ def compute_overall_run_end_reason(
     `repeated` counts the instrument failures that have happened more than once on their input.
     """
     ranked = [reason for reason, n in Counter(dict(sorted(counts.items()))).most_common() if n]
-    overruns = [
-        reason
-        for reason in ranked
-        if classify_run_end_reason(reason) in TOLERABLE_RUN_FAILURE_OUTCOMES
-    ]
+    overruns = [reason for reason in ranked if classify_run_end_reason(reason) in TOLERABLE_RUN_FAILURE_OUTCOMES]
     room = Decimal(tolerated or 0) * inputs - sum(counts[reason] for reason in overruns)
     blocking = [reason for reason in ranked if classify_run_end_reason(reason) == "insufficient"]
     if room < 0:
         blocking += overruns
     excused = repeated if sum(repeated.values()) <= room else {}
-    blocking += [
-        r for r in ranked if not is_unretryable_run_end_reason(r) and counts[r] > excused.get(r, 0)
-    ]
+    blocking += [r for r in ranked if not is_unretryable_run_end_reason(r) and counts[r] > excused.get(r, 0)]
     if blocking:
         return blocking[0]
     return "reported" if sum(counts.values()) == inputs else "inputs_left"

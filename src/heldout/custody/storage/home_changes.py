@@ -82,8 +82,7 @@ def require_passed_store_probe(state: State) -> None:
         problem = "failed its latest probe" if outcome == "failed" else "has not been probed"
         raise Refused(
             "probe_needed",
-            f"The ledger's home, {get_current_home_store(state).describe_store_location()}, "
-            f"{problem}.",
+            f"The ledger's home, {get_current_home_store(state).describe_store_location()}, {problem}.",
             "Run `heldout probe`. If the bucket cannot pass, leave it with `heldout copy --move`.",
         )
 
@@ -103,9 +102,7 @@ def make_home_store_departure(step: Step, *, is_claim: bool) -> HomeStoreDepartu
 
 
 def list_mirror_promotions(state: State) -> list[MirrorPromotionToHome]:
-    return sorted(
-        state.get_all(_MIRROR_PROMOTIONS_TABLE).values(), key=lambda claim: claim.position
-    )
+    return sorted(state.get_all(_MIRROR_PROMOTIONS_TABLE).values(), key=lambda claim: claim.position)
 
 
 class _HomeStoreEvent(DirectlyRecordedEvent, frozen=True):
@@ -151,9 +148,7 @@ class HomeBound(Event, frozen=True, tag="home.bound/1"):
 
 
 def may_actor_bind_home_store(state: State, actor: str) -> bool:
-    return any(
-        is_grant_active(state, grant) for grant in state.get_existing(ACTORS_TABLE, actor).grants
-    )
+    return any(is_grant_active(state, grant) for grant in state.get_existing(ACTORS_TABLE, actor).grants)
 
 
 class HomeClaimed(ReviewedEvent, frozen=True, tag="home.claimed/1"):
@@ -165,9 +160,7 @@ class HomeClaimed(ReviewedEvent, frozen=True, tag="home.claimed/1"):
     reason: Text
 
     def update_state_when_proposed(self, step: Step) -> None:
-        step.state.put(
-            HOME_STORE_DEPARTURES_TABLE, "latest", (make_home_store_departure(step, is_claim=True),)
-        )
+        step.state.put(HOME_STORE_DEPARTURES_TABLE, "latest", (make_home_store_departure(step, is_claim=True),))
 
     def apply_event_to_state(self, step: Step) -> str:
         _require_different_home_store(step.state, self.home)
@@ -197,12 +190,8 @@ class StoreProbed(_HomeStoreEvent, frozen=True, tag="store.probed/1"):
 
     def apply_event_to_state(self, step: Step) -> str:
         if self.home != get_current_home_store(step.state).id:
-            raise Refused(
-                "probed_elsewhere", "This probe is not of the ledger's home.", "Probe the home."
-            )
-        outcome: StoreProbeCheckStatus = (
-            "failed" if list_failed_probe_checks(self.checks) else "passed"
-        )
+            raise Refused("probed_elsewhere", "This probe is not of the ledger's home.", "Probe the home.")
+        outcome: StoreProbeCheckStatus = "failed" if list_failed_probe_checks(self.checks) else "passed"
         step.state.put(_STORE_PROBE_OUTCOME_TABLE, "home", outcome)
         return outcome
 

@@ -79,15 +79,11 @@ class LedgerRecovered(DirectlyRecordedEvent, frozen=True, tag="ledger.recovered/
             step.state.put(LOST_ARTIFACTS_TABLE, address, step.position)
         if self.burnt:
             people = tuple(sorted(find_actor_and_delegators(step.state, step.actor, step.grant)))
-            step.state.put(
-                _LEDGER_COMMIT_LOSS_TABLE, "latest", LostLedgerCommitsNotice(step.position, people)
-            )
+            step.state.put(_LEDGER_COMMIT_LOSS_TABLE, "latest", LostLedgerCommitsNotice(step.position, people))
             self._bar_cases_after_lost_commits(step, self.burnt)
         return "recovered"
 
-    def _bar_cases_after_lost_commits(
-        self, step: Step, burnt: HashedAndNamedRepositoryList
-    ) -> None:
+    def _bar_cases_after_lost_commits(self, step: Step, burnt: HashedAndNamedRepositoryList) -> None:
         marks = (EventNamingRepoOrRecord(step.position, self.topic(), burnt.names),)
         for key in decode_reservation_keys(step.read_artifact(burnt.keys)):
             root, identity = find_repo_or_record_history(step.state, key)
@@ -99,9 +95,7 @@ class LedgerRecovered(DirectlyRecordedEvent, frozen=True, tag="ledger.recovered/
         for name, population in step.state.get_all(POPULATIONS).items():
             if population.state == "available":
                 reason = "a commit that was lost may have spent it"
-                step.queue_follow_up_event(
-                    PopulationOpened(name, population.last_lifecycle_event_position, reason)
-                )
+                step.queue_follow_up_event(PopulationOpened(name, population.last_lifecycle_event_position, reason))
             elif population.state == "withdrawn" and not population.used_at:
                 # It may have lent its repositories to a population that was then spent.
                 step.state.put(POPULATIONS, name, replace(population, used_at=step.position))
@@ -109,11 +103,7 @@ class LedgerRecovered(DirectlyRecordedEvent, frozen=True, tag="ledger.recovered/
     def describe(self) -> str:
         burning = format_count(self.burnt.rows if self.burnt else 0, "reservation key")
         how = f"with commits lost, burning {burning}" if self.burnt else "with no commit lost"
-        where = (
-            f" at a mirror, {self.home.describe_store_location()}, as its new home"
-            if self.home
-            else ""
-        )
+        where = f" at a mirror, {self.home.describe_store_location()}, as its new home" if self.home else ""
         return f"recover the ledger{where}, {how} ({self.reason})"
 
     def list_referenced_artifacts(self) -> tuple[str, ...]:

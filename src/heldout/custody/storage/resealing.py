@@ -39,33 +39,24 @@ def find_key_ids_able_to_unseal(state: State, sealed: Sealed) -> set[int]:
 
 def can_anyone_unseal_part(state: State, part: SealedPart, sealed: Sealed) -> bool:
     """Return whether any working key that may hold the part has a copy of it."""
-    return not find_key_ids_able_to_unseal(state, sealed).isdisjoint(
-        part.find_keys_allowed_sealed_copy(state, None)
-    )
+    return not find_key_ids_able_to_unseal(state, sealed).isdisjoint(part.find_keys_allowed_sealed_copy(state, None))
 
 
 def list_live_sealed_parts(state: State) -> Iterable[tuple[SealedPart, Sealed]]:
     """Return every sealed part that a key holder may still need to read."""
-    waiting = (
-        proposal.action.list_event_sealed_parts(state) for proposal in list_pending_proposals(state)
-    )
+    waiting = (proposal.action.list_event_sealed_parts(state) for proposal in list_pending_proposals(state))
     approved = state.get_all(APPROVED_SEALED_PARTS_TABLE).values()
     return dict.fromkeys(chain(_find_parts_sealed_without_review(state), *approved, *waiting))
 
 
 def _find_parts_sealed_without_review(state: State) -> Iterator[tuple[SealedPart, Sealed]]:
     for name, pieces in state.get_all(CURATION_ENTRIES_TABLE).items():
-        yield from (
-            (make_sealed_curation_descriptor(name, piece.kind, piece.actor), piece.sealed)
-            for piece in pieces
-        )
+        yield from ((make_sealed_curation_descriptor(name, piece.kind, piece.actor), piece.sealed) for piece in pieces)
     for name, files in state.get_all(SEALED_INPUT_PATHS_TABLE).items():
         yield SealedPart("files", name, name), files
     for arm_key, observation in state.get_all(OBSERVATIONS_TABLE).items():
         if not observation.discarded:
-            yield from list_sealed_observation_parts(
-                state, arm_key, observation.findings, observation.raw
-            )
+            yield from list_sealed_observation_parts(state, arm_key, observation.findings, observation.raw)
     # Once a run's results are collected, only those that failed are ever read again.
     for arm_key, run in state.get_all(BLIND_RUNS_TABLE).items():
         is_collected = bool(find_arm_observation(state, arm_key))
@@ -76,15 +67,9 @@ def _find_parts_sealed_without_review(state: State) -> Iterator[tuple[SealedPart
                     yield SealedPart("result", arm_key, population), result.sealed
 
 
-def find_reader_keys_needing_reseal(
-    state: State, part: SealedPart, sealed: Sealed, time: str | None
-) -> dict[int, str]:
+def find_reader_keys_needing_reseal(state: State, part: SealedPart, sealed: Sealed, time: str | None) -> dict[int, str]:
     have = find_key_ids_able_to_unseal(state, sealed)
-    return {
-        key_id: key
-        for key_id, key in part.find_reader_public_keys(state, time).items()
-        if key_id not in have
-    }
+    return {key_id: key for key_id, key in part.find_reader_public_keys(state, time).items() if key_id not in have}
 
 
 class PartsResealed(Event, frozen=True, tag="parts.resealed/1"):
@@ -96,18 +81,14 @@ class PartsResealed(Event, frozen=True, tag="parts.resealed/1"):
         parts = {sealed.commitment: part for part, sealed in list_live_sealed_parts(step.state)}
         for copy in self.copies:
             part = parts.get(copy.commitment)
-            if not part or not part.find_keys_allowed_sealed_copy(step.state, None).keys() >= set(
-                copy.readers
-            ):
+            if not part or not part.find_keys_allowed_sealed_copy(step.state, None).keys() >= set(copy.readers):
                 raise Refused(
                     "wrong_readers",
                     f"{copy.commitment} is not a sealed part that all those keys may read.",
                     "Run `heldout key reseal` again.",
                 )
             purpose = f"reseal {part.sealed_part_id}"
-            step.grant = require_role(
-                step, part.roles_allowed_sealed_copy, part.population, purpose
-            ).id
+            step.grant = require_role(step, part.roles_allowed_sealed_copy, part.population, purpose).id
 
     def apply_event_to_state(self, step: Step) -> str:
         for copy in self.copies:

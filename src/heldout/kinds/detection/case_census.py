@@ -53,6 +53,5 @@ def _build_scope_census(
         dict(classes),
         {metric: count for metric, count in denominators.items() if count},
         {remark: count for remark, count in remarks.items() if count},
-        dict(Counter(encode_class_or_slice_name(case.slice) for case in cases if case.slice))
-        or None,
+        dict(Counter(encode_class_or_slice_name(case.slice) for case in cases if case.slice)) or None,
     )

@@ -95,9 +95,7 @@ def group_cases_by_input(cases: Sequence[Case]) -> dict[str, list[Case]]:
     return dict(by_input)
 
 
-def list_located_vulnerable_fix_pairs(
-    cases: Sequence[Case], unlocated: set[str]
-) -> list[tuple[str, str]]:
+def list_located_vulnerable_fix_pairs(cases: Sequence[Case], unlocated: set[str]) -> list[tuple[str, str]]:
     """Return the id of each vulnerable case with the id of its fix, if the fix has a place."""
     fixes = {case.id for case in cases if case.label == "fixed"} - unlocated
     return [(c.id, c.fix) for c in cases if c.label == "vulnerable" and c.fix and c.fix in fixes]

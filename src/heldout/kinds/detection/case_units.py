@@ -26,18 +26,12 @@ class DependentCaseGrouper:
                 self._repositories.merge_disjoint_sets(case.group or "", fix.group or "")
                 self._fixes.merge_disjoint_sets(case.id, fix.id)
                 if case.input != fix.input:
-                    self._fixes.merge_disjoint_sets(
-                        case.id, " ".join(sorted((case.input, fix.input)))
-                    )
-        repositories = {
-            self.find_linked_repository_root(case.group) for case in labels.cases if case.group
-        }
+                    self._fixes.merge_disjoint_sets(case.id, " ".join(sorted((case.input, fix.input))))
+        repositories = {self.find_linked_repository_root(case.group) for case in labels.cases if case.group}
         # Only OWASP's generated tests are found by their base name.
         is_generated = any(place.any_folder for case in labels.cases for place in case.places)
         is_by_repository = repositories and not is_generated
-        self.sources = IndependenceUnitAndCount(
-            "repository" if is_by_repository else "case", len(repositories)
-        )
+        self.sources = IndependenceUnitAndCount("repository" if is_by_repository else "case", len(repositories))
 
     def find_linked_repository_root(self, group: str | None) -> str:
         return self._repositories.find_disjoint_set_root(group or "")

@@ -76,9 +76,7 @@ class DetectionFileIntake(PopulationKindIntake):
         self, cases: Cases, request: PopulationFreezeRequest
     ) -> tuple[FreezeEventsBuilderFn, Callable[[], str]]:
         listing = read_case_listing(cases)
-        build = make_case_freeze_event_builder(
-            request, lambda _: CaseListingToFreeze(listing), cases.distinct_from
-        )
+        build = make_case_freeze_event_builder(request, lambda _: CaseListingToFreeze(listing), cases.distinct_from)
         return build, lambda: digest_case_listing(listing)
 
     def check_proposed_freeze_labels(
@@ -86,9 +84,7 @@ class DetectionFileIntake(PopulationKindIntake):
     ) -> None:
         refuse_cases_already_in_ledger(reviewer, freeze, labels, decode_repository_names(names))
 
-    def check_plan_fits_population(
-        self, population: Population, terms: Terms, file: PathName
-    ) -> None:
+    def check_plan_fits_population(self, population: Population, terms: Terms, file: PathName) -> None:
         require_plan_fits_cwe_families(population, terms, file)
 
     def make_input_file_lister(
@@ -115,14 +111,10 @@ class DetectionFileIntake(PopulationKindIntake):
             if not confirmed:
                 require_finding_in_planned_family(observed, reading)
 
-    def check_output_before_admitting(
-        self, observed: DetectorOutput, reading: ArmOutputReadingContext
-    ) -> None:
+    def check_output_before_admitting(self, observed: DetectorOutput, reading: ArmOutputReadingContext) -> None:
         if isinstance(observed, DetectorFindingsByInput):
             require_enough_model_calls(observed, reading.arm, reading.terms)
-            require_one_counterpart_per_proof(
-                observed.evidence or {}, reading.arm, reading.manifest
-            )
+            require_one_counterpart_per_proof(observed.evidence or {}, reading.arm, reading.manifest)
 
     def count_output_path_problems(self, observed: DetectorOutput) -> tuple[int, int, int] | None:
         if isinstance(observed, DetectorVerdictsByCase):
@@ -138,9 +130,7 @@ class DetectionFileIntake(PopulationKindIntake):
         self, observed: DetectorOutput, reading: ArmOutputReadingContext, paths: Mapping[str, str]
     ) -> UnsealedArmOutput:
         if isinstance(observed, DetectorVerdictsByCase):
-            return UnsealedArmOutput(
-                answers=reading.manifest.restore_original_case_ids(observed.flagged)
-            )
+            return UnsealedArmOutput(answers=reading.manifest.restore_original_case_ids(observed.flagged))
         require_evidence_fits_contracts(observed, reading.arm, reading.terms)
         names, evidence = reading.manifest.make_input_display_names(), observed.evidence or {}
         arm = reading.terms.arms[reading.arm]
@@ -165,22 +155,16 @@ class DetectionFileIntake(PopulationKindIntake):
         paths: Mapping[str, str],
     ) -> bytes:
         rows = build_case_table_rows(kind, labels, manifest, paths)
-        return format_csv(
-            CASE_TABLE_COLUMNS, sorted(rows, key=lambda cells: str(cells[0]))
-        ).encode()
+        return format_csv(CASE_TABLE_COLUMNS, sorted(rows, key=lambda cells: str(cells[0]))).encode()
 
-    def read_development_set(
-        self, cases: Cases, view: View | None, *, reversal: bool
-    ) -> DevelopmentSet:
+    def read_development_set(self, cases: Cases, view: View | None, *, reversal: bool) -> DevelopmentSet:
         listing = read_case_listing(cases)
         kind, labels, manifest, left_out = build_labels_and_manifest(
             make_fix_and_reversal_cases(listing) if reversal else listing
         )
         if view:
             census = build_detection_census(labels, kind)
-            refuse_held_out_development_cases(
-                view, manifest.list_manifest_repositories(), census, cases.distinct_from
-            )
+            refuse_held_out_development_cases(view, manifest.list_manifest_repositories(), census, cases.distinct_from)
         linked = group_linked_repositories(view, manifest) if view else ()
         return DevelopmentSet(kind, labels, manifest, left_out, linked)
 
@@ -192,15 +176,8 @@ class DetectionFileIntake(PopulationKindIntake):
         self, ledger: Connection, cases: Cases, manifest: Manifest, reason: str
     ) -> Proposed | None:
         since, names = format_current_utc_time(), manifest.list_manifest_repositories()
-        rows = [
-            RepositoryInfluenceRow(name, "influenced", ("threshold",), since, reason)
-            for name in names
-        ]
-        return (
-            propose_influencing_repositories(ledger, rows, cases.distinct_from, None)
-            if rows
-            else None
-        )
+        rows = [RepositoryInfluenceRow(name, "influenced", ("threshold",), since, reason) for name in names]
+        return propose_influencing_repositories(ledger, rows, cases.distinct_from, None) if rows else None
 
 
 INTAKE = DetectionFileIntake()

@@ -22,9 +22,7 @@ from heldout.custody.reservations.reserved_keys import (
 )
 from heldout.ledger.events import Step
 
-_CLASSIFIER_ONLY_METRIC_NAMES = {
-    name for name, rule in METRICS.items() if rule.of_records and not rule.of_cases
-}
+_CLASSIFIER_ONLY_METRIC_NAMES = {name for name, rule in METRICS.items() if rule.of_records and not rule.of_cases}
 
 
 class DetectionCustodyRules(PopulationKindRules):
@@ -49,9 +47,7 @@ class DetectionCustodyRules(PopulationKindRules):
             "demonstrated_rate": arm.proofs,
             "valid_reply_rate": arm.language_models,
         }
-        return {
-            metric for metric in METRICS if is_available.get(metric, True)
-        } - _CLASSIFIER_ONLY_METRIC_NAMES
+        return {metric for metric in METRICS if is_available.get(metric, True)} - _CLASSIFIER_ONLY_METRIC_NAMES
 
     def find_passing_constant_answers(
         self, terms: Terms, scope: ScopeCaseCounts
@@ -62,9 +58,7 @@ class DetectionCustodyRules(PopulationKindRules):
 
         def passes_all(*, flags: bool) -> bool:
             return all(
-                would_constant_answer_pass_gate(
-                    terms, gate.metric, gate.bound, flags, vulnerable, total
-                )
+                would_constant_answer_pass_gate(terms, gate.metric, gate.bound, flags, vulnerable, total)
                 for gate in gates
             )
 
@@ -74,27 +68,15 @@ class DetectionCustodyRules(PopulationKindRules):
         if passes_all(flags=True):
             can_be_gated = max(safe, sizes.get("ordinary_alarm_rate", 0)) >= MIN_INDEPENDENT_UNITS
             rate = "false_alarm_rate" if safe >= MIN_INDEPENDENT_UNITS else "ordinary_alarm_rate"
-            yield GatePassingConstantAnswer(
-                "flags everything", can_be_gated, f"Add a gate on {rate}"
-            )
+            yield GatePassingConstantAnswer("flags everything", can_be_gated, f"Add a gate on {rate}")
 
-    def reserve_population_cases(
-        self, step: Step, freeze: PopulationFrozen, keys: list[str]
-    ) -> None:
-        found = [
-            why
-            for key in keys
-            if (why := explain_why_cannot_hold_out(step.state, key, freeze.replaces))
-        ]
+    def reserve_population_cases(self, step: Step, freeze: PopulationFrozen, keys: list[str]) -> None:
+        found = [why for key in keys if (why := explain_why_cannot_hold_out(step.state, key, freeze.replaces))]
         refuse_reused_repos_or_records(found, self.key_noun, freeze.population)
         mark = EventNamingRepoOrRecord(step.position, freeze.topic(), freeze.names)
         frozen = RepoOrRecordHistory(populations=(freeze.population,), marks=(mark,))
-        for root, identity in dict(
-            find_repo_or_record_history(step.state, key) for key in keys
-        ).items():
-            step.state.put(
-                RESERVATION_HISTORIES_TABLE, root, identity.merge_reservation_history(frozen)
-            )
+        for root, identity in dict(find_repo_or_record_history(step.state, key) for key in keys).items():
+            step.state.put(RESERVATION_HISTORIES_TABLE, root, identity.merge_reservation_history(frozen))
 
     def list_freeze_cautions(self, freeze: PopulationFrozen) -> Iterator[str]:
         return describe_lookalike_repositories(freeze.distinct_from)

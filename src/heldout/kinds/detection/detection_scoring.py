@@ -62,18 +62,12 @@ class DetectorOutputScorer(PopulationKindScoring[DetectionPopulationKind, Labels
         metrics = [name for name, metric in METRICS.items() if metric.of_cases]
 
         def tally(cases: list[Case], scope: str) -> StratumHitMissTally:
-            sheet = DetectorAnswersForMetrics(
-                cases, scope, unlocated, answers, proved=answers.flagged
-            )
-            return StratumHitMissTally(
-                {}, {metric: sheet.build_metric_trials(metric, units) for metric in metrics}
-            )
+            sheet = DetectorAnswersForMetrics(cases, scope, unlocated, answers, proved=answers.flagged)
+            return StratumHitMissTally({}, {metric: sheet.build_metric_trials(metric, units) for metric in metrics})
 
         scopes = {}
         for scope, cases in labels.group_cases_and_changes_by_scope().items():
-            slices = {
-                name: tally(part, scope) for name, part in group_cases_by_slice(cases).items()
-            }
+            slices = {name: tally(part, scope) for name, part in group_cases_by_slice(cases).items()}
             scopes[scope] = tally(cases, scope)._replace(slices=slices)
         return PopulationHitMissTally(scopes, StratumHitMissTally({}, {}), []), units.sources
 
@@ -85,15 +79,11 @@ class DetectorOutputScorer(PopulationKindScoring[DetectionPopulationKind, Labels
         unread = observed.count_inputs_with_unread_files() if terms.scoring > 1 else 0
         if observed.ran is not None:
             return ObservationTotals("findings", inputs, unread_inputs=unread or None)
-        families = (
-            count_findings_by_family(observed, terms, arm, self.kind) if terms.scoring > 1 else None
-        )
+        families = count_findings_by_family(observed, terms, arm, self.kind) if terms.scoring > 1 else None
         findings = sum(map(len, observed.inputs.values()))
         return ObservationTotals("findings", inputs, findings, families, unread or None)
 
-    def require_scorable_observation(
-        self, observed: DetectorOutput, terms: Terms, arm: str
-    ) -> None:
+    def require_scorable_observation(self, observed: DetectorOutput, terms: Terms, arm: str) -> None:
         if isinstance(observed, DetectorVerdictsByCase):
             require_plan_accepts_verdicts(arm, terms)
         else:

@@ -39,6 +39,4 @@ class CweFamilyTable:
     def make_finding_family_lookup(self, arm: Arm) -> Callable[[Finding], frozenset[str]]:
         """Return a function that gives a finding's families, by its mapped rule or its CWEs."""
         mapped = {row.rule: [row.family] for row in arm.rules}
-        return lambda finding: frozenset(
-            mapped.get(finding.rule) or self.find_families_of_cwes(finding.cwes)
-        )
+        return lambda finding: frozenset(mapped.get(finding.rule) or self.find_families_of_cwes(finding.cwes))

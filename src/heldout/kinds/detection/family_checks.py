@@ -21,9 +21,7 @@ def require_plan_fits_cwe_families(population: Population, terms: Terms, file: P
             raise BadInput("bad_plan", message, "Add one with its CWEs and its ecosystem.")
         # A rule mapped to a misspelt family would match nothing, and waste the spend.
         for row in arm.rules:
-            if row.family not in (*present, NO_CWE_FAMILY_NAME) and not families.get_family_cwes(
-                row.family
-            ):
+            if row.family not in (*present, NO_CWE_FAMILY_NAME) and not families.get_family_cwes(row.family):
                 raise BadInput(
                     "unknown_family",
                     f'{file}, arms.{name}.rules: {population.name} has no family "{row.family}".',
@@ -31,9 +29,7 @@ def require_plan_fits_cwe_families(population: Population, terms: Terms, file: P
                 )
 
 
-def _find_scopes_without_contract(
-    terms: Terms, name: str, families: CweFamilyTable
-) -> Iterator[str]:
+def _find_scopes_without_contract(terms: Terms, name: str, families: CweFamilyTable) -> Iterator[str]:
     # A component of a combined arm may cover only some scopes.
     arm = terms.arms[name]
     for scope in terms.scopes if arm.contracts and not terms.is_arm_in_combined_arm(name) else ():

@@ -57,9 +57,7 @@ class DetectorFindingsByInput(NormalizedArmOutput, frozen=True, tag="findings"):
     def has_report_for_input(self, input_id: str) -> bool:
         return not self.ran or self.ran[input_id].reason == "reported"
 
-    def get_unread_and_path_status(
-        self, input_id: str
-    ) -> BlindRunInputOutcome | UnreadFilesAndPathStatus:
+    def get_unread_and_path_status(self, input_id: str) -> BlindRunInputOutcome | UnreadFilesAndPathStatus:
         if self.ran:
             return self.ran[input_id]
         return (self.remarks or {}).get(input_id, UnreadFilesAndPathStatus())
@@ -75,20 +73,14 @@ class DetectorFindingsByInput(NormalizedArmOutput, frozen=True, tag="findings"):
         return sum(self.get_unread_and_path_status(key).paths == "mended" for key in self.inputs)
 
     def has_unread_file_or_failure(self) -> bool:
-        failed = (
-            classify_run_end_reason(ran.reason) == "instrument" for ran in (self.ran or {}).values()
-        )
-        return any(failed) or any(
-            self.get_unread_and_path_status(key).unread for key in self.inputs
-        )
+        failed = (classify_run_end_reason(ran.reason) == "instrument" for ran in (self.ran or {}).values())
+        return any(failed) or any(self.get_unread_and_path_status(key).unread for key in self.inputs)
 
     def find_late_or_unreported_inputs(self) -> set[str] | None:
         """Return the inputs that were late or got no report, or None if the arm was not timed."""
         if self.ran is None:
             return None
-        return {
-            key for key, ran in self.ran.items() if ran.late or not self.has_report_for_input(key)
-        }
+        return {key for key, ran in self.ran.items() if ran.late or not self.has_report_for_input(key)}
 
     def answers_exactly_these_inputs(self, inputs: set[str], cases: set[str]) -> bool:
         return self.inputs.keys() == inputs
@@ -109,10 +101,7 @@ class DetectorFindingsByInput(NormalizedArmOutput, frozen=True, tag="findings"):
             return ""
         evidence = self.evidence or {}
         return hash_run_result_commitments(
-            [
-                digest_arm_result_on_input(k, self.ran[k], self.inputs[k], evidence.get(k))
-                for k in self.inputs
-            ]
+            [digest_arm_result_on_input(k, self.ran[k], self.inputs[k], evidence.get(k)) for k in self.inputs]
         )
 
 

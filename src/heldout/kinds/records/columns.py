@@ -10,9 +10,7 @@ from heldout.errors import BadInput
 from heldout.files.spelling import quote_value
 from heldout.kinds.records.fingerprints import MISSING_VALUE_TEXTS, normalize_field_name
 
-_UNTITLED_COLUMN_PATTERN = re.compile(
-    r"|unnamed(?::_|\.\.)[0-9.]+|\.\.\.[0-9]+|_index_level_[0-9]+_"
-)
+_UNTITLED_COLUMN_PATTERN = re.compile(r"|unnamed(?::_|\.\.)[0-9.]+|\.\.\.[0-9]+|_index_level_[0-9]+_")
 """The names that pandas, R, readr and Arrow give to a column that had no title."""
 _ROW_INDEX_TITLE_PATTERN = re.compile(r"X(?:\.[0-9]+)?|index|level_0")
 """The titles that R's `read.csv` and pandas' `reset_index` give row numbers. People may too."""
@@ -46,9 +44,7 @@ class NumericColumnChecker:
         self._forms: dict[str, dict[str, int]] = defaultdict(dict)
         """For each column, the first row at which each number format occurs."""
 
-    def add_rows_to_column_checks(
-        self, rows: Sequence[int], contents: Sequence[dict[str, Any]]
-    ) -> None:
+    def add_rows_to_column_checks(self, rows: Sequence[int], contents: Sequence[dict[str, Any]]) -> None:
         self._row_count += len(contents)
         titles = set[str]().union(*contents)
         self.titles |= titles
@@ -62,9 +58,7 @@ class NumericColumnChecker:
 
     def find_row_number_columns(self) -> set[str]:
         """Return the columns of row numbers, which would reveal the labels of a sorted file."""
-        found = {
-            t for t in self.titles if _UNTITLED_COLUMN_PATTERN.fullmatch(normalize_field_name(t))
-        }
+        found = {t for t in self.titles if _UNTITLED_COLUMN_PATTERN.fullmatch(normalize_field_name(t))}
         is_coordinate = "Y" in self.titles
         for title, seen in self._indexes.items():
             if not seen or len(seen) < self._row_count or (title == "X" and is_coordinate):
@@ -93,17 +87,13 @@ class NumericColumnChecker:
 
     def _track_possible_index_column(self, title: str, cells: list[Any]) -> None:
         seen = self._indexes.setdefault(title, set())
-        numbers = [
-            int(match[1]) for cell in cells if (match := _WHOLE_NUMBER_PATTERN.fullmatch(str(cell)))
-        ]
+        numbers = [int(match[1]) for cell in cells if (match := _WHOLE_NUMBER_PATTERN.fullmatch(str(cell)))]
         if seen is not None and len(numbers) == len(cells):
             seen.update(numbers)
         else:
             self._indexes[title] = None
 
-    def _note_column_number_formats(
-        self, title: str, rows: Sequence[int], cells: list[Any]
-    ) -> None:
+    def _note_column_number_formats(self, title: str, rows: Sequence[int], cells: list[Any]) -> None:
         forms, texts = self._forms[title], [cell for cell in cells if type(cell) is str]
         if "point" in forms and "," not in "".join(texts):
             return

@@ -21,13 +21,9 @@ _MONTH_ABBREVIATIONS = (
     "nov",
     "dec",
 )
-_MONTH_NAME_PATTERN = (
-    rf"({'|'.join(_MONTH_ABBREVIATIONS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"
-)
+_MONTH_NAME_PATTERN = rf"({'|'.join(_MONTH_ABBREVIATIONS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"
 _DATE_COMPONENT_PATTERN = rf"(?:([0-9]{{1,4}})|{_MONTH_NAME_PATTERN})"
-_CALENDAR_DATE_PATTERN = (
-    rf"{_DATE_COMPONENT_PATTERN}([-/. ]){_DATE_COMPONENT_PATTERN},?\3([0-9]{{1,4}})"
-)
+_CALENDAR_DATE_PATTERN = rf"{_DATE_COMPONENT_PATTERN}([-/. ]){_DATE_COMPONENT_PATTERN},?\3([0-9]{{1,4}})"
 _FINGERPRINT_DATE_PATTERN = re.compile(
     _CALENDAR_DATE_PATTERN + r"(?:[T ]([0-9]{1,2}):([0-9]{2})(?::([0-9]{2})(?:\.0+)?)? ?([AP]M)?)?",
     re.IGNORECASE | re.ASCII,
@@ -124,11 +120,7 @@ def guess_time_unit(numbers: Collection[float]) -> TimeUnit | None:
     """Guess from the size of a column's numbers which unit they count, if they are dates."""
     largest = max(map(abs, numbers), default=0)
     return next(
-        (
-            unit
-            for unit, (low, high, *_) in _TIME_UNIT_CONVERSION_TABLE.items()
-            if low <= largest < high
-        ),
+        (unit for unit, (low, high, *_) in _TIME_UNIT_CONVERSION_TABLE.items() if low <= largest < high),
         None,
     )
 
@@ -164,9 +156,7 @@ def swap_day_and_month(times: Iterable[float]) -> "array[float]":
     return array("d", map(swap, times))
 
 
-def _parse_clock_time(
-    hour: str | None, minute: str, seconds: str | None, am_pm: str | None
-) -> float:
+def _parse_clock_time(hour: str | None, minute: str, seconds: str | None, am_pm: str | None) -> float:
     hours = _to_24_hour_clock(hour, am_pm)
     return hours * 3600 + int(minute or 0) * 60 + float((seconds or "0").replace(",", "."))
 

@@ -41,11 +41,7 @@ def fingerprint_record(content: dict[str, Any], mapping: Mapping[str, str] | Non
     `mapping` picks the fields to take, each under the name that another set gave it.
     """
     if mapping:
-        content = {
-            mapping[f]: v
-            for key, v in content.items()
-            if (f := normalize_field_name(key)) in mapping
-        }
+        content = {mapping[f]: v for key, v in content.items() if (f := normalize_field_name(key)) in mapping}
     names = content if mapping else _normalize_column_titles(tuple(content))
     try:
         values = _normalize_cells(content.values())
@@ -54,9 +50,7 @@ def fingerprint_record(content: dict[str, Any], mapping: Mapping[str, str] | Non
     filled = dict(zip(names, values, strict=True))
     if "" in values:
         filled = {name: value for name, value in filled.items() if value != ""}
-    is_one_text = len(filled) == 1 and not _BOOLEAN_OR_NUMBER_PATTERN.fullmatch(
-        str(*filled.values())
-    )
+    is_one_text = len(filled) == 1 and not _BOOLEAN_OR_NUMBER_PATTERN.fullmatch(str(*filled.values()))
     return digest(encode([*filled.values()] if is_one_text else filled))
 
 
@@ -75,11 +69,7 @@ def _normalize_cells(cells: Collection[Any]) -> list[object]:
 def normalize_nested_cell_value(value: Any) -> object:
     if isinstance(value, dict):
         return {key: normalize_nested_cell_value(item) for key, item in value.items()}
-    return (
-        [*map(normalize_nested_cell_value, value)]
-        if isinstance(value, list)
-        else _normalize_cell(value)
-    )
+    return [*map(normalize_nested_cell_value, value)] if isinstance(value, list) else _normalize_cell(value)
 
 
 class _NormalizedCellCache(dict[object, str]):
@@ -100,11 +90,7 @@ def _normalize_cell(value: str | float | None) -> str:
     if plain := _PLAIN_NUMBER_PATTERN.fullmatch(text := "" if value is None else str(value)):
         if not plain[1]:
             return text
-        short = (
-            text
-            if len(text) <= _FINGERPRINT_SIGNIFICANT_DIGITS + 1
-            else f"{_round_to_significant_digits(text):f}"
-        )
+        short = text if len(text) <= _FINGERPRINT_SIGNIFICANT_DIGITS + 1 else f"{_round_to_significant_digits(text):f}"
         short = short.rstrip("0").removesuffix(".") if "." in short else short
         return "0" if short == "-0" else short
     if date := normalize_date(words := _collapse_spaces(text)):
@@ -114,9 +100,7 @@ def _normalize_cell(value: str | float | None) -> str:
     if (number := _normalize_number_separators(words)) is None:
         return words
     number = spelling.format_decimal(Decimal(number))
-    return (
-        spelling.format_decimal(_round_to_significant_digits(number)) if "." in number else number
-    )
+    return spelling.format_decimal(_round_to_significant_digits(number)) if "." in number else number
 
 
 def normalize_number_spelling(text: str) -> str | None:
@@ -128,9 +112,7 @@ def _normalize_number_separators(words: str) -> str | None:
     number = words
     if _DECIMAL_COMMA_PATTERN.fullmatch(words):
         number = words.replace(",", ".")
-    elif not NUMBER_PATTERN.fullmatch(words) and (
-        grouped := _THOUSANDS_GROUPING_PATTERN.fullmatch(words)
-    ):
+    elif not NUMBER_PATTERN.fullmatch(words) and (grouped := _THOUSANDS_GROUPING_PATTERN.fullmatch(words)):
         number = f"{grouped[1].replace(grouped[2], '')}.{grouped[3] or ''}"
     return number if NUMBER_PATTERN.fullmatch(number) else None
 

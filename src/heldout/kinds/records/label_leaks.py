@@ -24,9 +24,7 @@ _MAX_ONE_OFF_LABEL_SHARE = 0.2
 def refuse_free_text_labels(records: ParsedRecordsFile) -> None:
     sizes = Counter(row.label for row in records.rows)
     lone = [row for row in records.rows if sizes[row.label] == 1]
-    if len(lone) >= _MIN_ONE_OFF_LABELS_TO_REFUSE and len(lone) > _MAX_ONE_OFF_LABEL_SHARE * len(
-        records.rows
-    ):
+    if len(lone) >= _MIN_ONE_OFF_LABELS_TO_REFUSE and len(lone) > _MAX_ONE_OFF_LABEL_SHARE * len(records.rows):
         raise BadInput(
             "free_text_labels",
             f"{records.format_row_location(lone[0])}: no other record has its label, "
@@ -50,22 +48,17 @@ def refuse_label_leaking_columns(
         rows = sorted(firsts.values())
         records = records._replace(rows=[records.rows[row] for row in rows])
         labels = [labels[row] for row in rows]
-        columns = {
-            name: _select_column_rows_by_index(cells, rows) for name, cells in columns.items()
-        }
+        columns = {name: _select_column_rows_by_index(cells, rows) for name, cells in columns.items()}
     sample = _sample_rows_by_class(records)
     log_p = math.log(_LABEL_LEAK_FALSE_ALARM_RATE / max(len(columns), 1))
     leaking = {
         strip_list_index_suffix(name)
         for name, cells in columns.items()
         if strip_list_index_suffix(name) not in records.kept
-        if _column_value_leaks_label(cells, labels, log_p)
-        or _numeric_order_leaks_label(cells, labels, sample, log_p)
+        if _column_value_leaks_label(cells, labels, log_p) or _numeric_order_leaks_label(cells, labels, sample, log_p)
     }
     if names := sorted(leaking):
-        which = (
-            f"each of the columns {format_list(names)}" if names[1:] else f"the column {names[0]}"
-        )
+        which = f"each of the columns {format_list(names)}" if names[1:] else f"the column {names[0]}"
         raise Refused(
             "column_tells_label",
             f"{records.place.rpartition(', ')[0]}: {which} alone predicts the label with a "
@@ -77,22 +70,16 @@ def refuse_label_leaking_columns(
         )
 
 
-def _select_column_rows_by_index(
-    cells: ParsedColumnValues, indexes: list[int]
-) -> ParsedColumnValues:
+def _select_column_rows_by_index(cells: ParsedColumnValues, indexes: list[int]) -> ParsedColumnValues:
     taken = ParsedColumnValues()
     taken.words = [cells.words[index] for index in indexes]
     taken.numbers.extend(cells.numbers[index] for index in indexes)
     return taken
 
 
-def _column_value_leaks_label(
-    cells: ParsedColumnValues, labels: Sequence[str], log_p: float
-) -> bool:
+def _column_value_leaks_label(cells: ParsedColumnValues, labels: Sequence[str], log_p: float) -> bool:
     """Return whether the other records with the same value predict each record's label."""
-    values: list[Hashable] = [
-        word if math.isnan(x) else x for word, x in zip(cells.words, cells.numbers, strict=True)
-    ]
+    values: list[Hashable] = [word if math.isnan(x) else x for word, x in zip(cells.words, cells.numbers, strict=True)]
     sizes, distinct = Counter(labels), len(set(values))
     if distinct > 0.75 * len(values):
         return False
@@ -126,10 +113,7 @@ def _numeric_order_leaks_label(
     if log_ways - _log_multinomial(sizes.values()) >= log_p:
         return False
     for i, label in enumerate(ordered):
-        near = (
-            ordered[max(i - _NEIGHBOUR_COUNT_PER_SIDE, 0) : i]
-            + ordered[i + 1 : i + 1 + _NEIGHBOUR_COUNT_PER_SIDE]
-        )
+        near = ordered[max(i - _NEIGHBOUR_COUNT_PER_SIDE, 0) : i] + ordered[i + 1 : i + 1 + _NEIGHBOUR_COUNT_PER_SIDE]
         # The record at the edge of a class has as many neighbours outside it as inside.
         hits[label] += 2 * near.count(label) >= len(near)
     return _is_accuracy_at_leak_threshold(hits, sizes, min_size=_NEIGHBOUR_COUNT_PER_SIDE + 1)
@@ -144,9 +128,7 @@ def _is_accuracy_at_leak_threshold(hits: Counter[str], sizes: Counter[str], min_
 def _sample_rows_by_class(records: ParsedRecordsFile) -> list[int]:
     """Choose rows of each class by their ids, so that the order of the file changes nothing."""
     rows, taken, chosen = records.rows, Counter[str](), []
-    per_class = max(
-        _LEAK_CHECK_SAMPLE_SIZE // len({row.label for row in rows}), _MIN_SAMPLE_PER_CLASS
-    )
+    per_class = max(_LEAK_CHECK_SAMPLE_SIZE // len({row.label for row in rows}), _MIN_SAMPLE_PER_CLASS)
     draws = [zlib.crc32(row.name.encode()) * 0x9E3779B97F4A7C15 % 2**64 for row in rows]
     for index in sorted(range(len(rows)), key=draws.__getitem__):
         if taken[label := rows[index].label] < per_class:

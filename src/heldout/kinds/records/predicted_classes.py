@@ -15,9 +15,7 @@ from heldout.kinds.records.fingerprints import MISSING_VALUE_TEXTS
 _ABSTENTION_WORDS = "abstain", "abstained"
 _LABELS_PANDAS_READS_AS_MISSING = {gap.casefold() for gap in MISSING_VALUE_TEXTS} | {"none"}
 """The class names that pandas reads as missing values, and saves as empty cells."""
-_READ_CLASSES_AS_TEXT_ADVICE = (
-    "Keep the classes as text. In pandas, read them with dtype=str, na_filter=False."
-)
+_READ_CLASSES_AS_TEXT_ADVICE = "Keep the classes as text. In pandas, read them with dtype=str, na_filter=False."
 
 
 class PredictedClassReader:
@@ -37,9 +35,7 @@ class PredictedClassReader:
         """Refuse predictions in which a class has been lost, or cannot be told from another."""
         written = {fold_case_and_spaces(text): name for text, name in self._meanings.items()}
         self._refuse_labels_saved_as_blank(file, written)
-        self._refuse_respelt_numeric_labels(
-            file, {text: name for text, name in written.items() if name}
-        )
+        self._refuse_respelt_numeric_labels(file, {text: name for text, name in written.items() if name})
 
     def _match_prediction_to_class(self, text: str) -> str | None:
         name = normalize_class_label(text) if text else ""
@@ -55,9 +51,7 @@ class PredictedClassReader:
         raise BadValue("the prediction is no class of the population.", advice, "unknown_class")
 
     def _refuse_labels_saved_as_blank(self, file: str, written: dict[str, str | None]) -> None:
-        lost = sorted(
-            (self._classes.names & _LABELS_PANDAS_READS_AS_MISSING) - set(written.values())
-        )
+        lost = sorted((self._classes.names & _LABELS_PANDAS_READS_AS_MISSING) - set(written.values()))
         unanswered = {text for text, name in written.items() if not name}
         if lost and unanswered - set(_ABSTENTION_WORDS):
             raise BadInput(
@@ -69,24 +63,13 @@ class PredictedClassReader:
     def _refuse_respelt_numeric_labels(self, file: str, written: dict[str, str]) -> None:
         rewritten = {text: name for text, name in written.items() if text != name}
         # A class such as 1.10 would not have come through as a number.
-        kept = {
-            name
-            for name in written
-            if name == written[name] and _is_noncanonical_numeric_label(name)
-        }
+        kept = {name for name in written if name == written[name] and _is_noncanonical_numeric_label(name)}
         # Nor would a prediction such as 1.10, so beside 1.1 it means another class.
-        spelt = {
-            normalize_class_label(text.replace(",", "."))
-            for text in written
-            if respell_number_canonically(text)
-        }
+        spelt = {normalize_class_label(text.replace(",", ".")) for text in written if respell_number_canonically(text)}
         is_two_classes = self._codes_kept and any(
-            name in spelt and normalize_class_label(text.replace(",", ".")) != name
-            for text, name in rewritten.items()
+            name in spelt and normalize_class_label(text.replace(",", ".")) != name for text, name in rewritten.items()
         )
-        has_twin = any(
-            len(self._classes.find_classes_by_numeric_value(name)) > 1 for name in written.values()
-        )
+        has_twin = any(len(self._classes.find_classes_by_numeric_value(name)) > 1 for name in written.values())
         if is_two_classes or any(name in kept for name in rewritten.values()):
             cause = "two predictions spell the same number, and only one spelling is a class"
         elif rewritten and not kept and has_twin:

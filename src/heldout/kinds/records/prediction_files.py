@@ -32,25 +32,17 @@ def read_predictions(
     first_lacking, is_blank = dict[str, tuple[str, int]](), True
     for file, data in files.items():
         asked = (output.case_column, column), ("cost", *PROBABILITY_COLUMN_NAMES)
-        place, rows = read_csv_or_jsonl_rows(
-            decode_file_bytes_to_text(data, file), file, *asked, has_content=False
-        )
+        place, rows = read_csv_or_jsonl_rows(decode_file_bytes_to_text(data, file), file, *asked, has_content=False)
         for number, (name, text, cost, *stated), rest in rows:
             try:
-                ids = names.find_opaque_ids_by_name(
-                    name := spelling.parse_case_id(name), unless=skipped
-                )
+                ids = names.find_opaque_ids_by_name(name := spelling.parse_case_id(name), unless=skipped)
                 if not ids and skipped.find_opaque_ids_by_name(name):
                     continue
                 if len(ids) != 1 or ids[0] in predicted:
-                    raise _make_unknown_or_repeat_id_error(
-                        f"{place} {number}", name, is_repeated=len(ids) == 1
-                    )
+                    raise _make_unknown_or_repeat_id_error(f"{place} {number}", name, is_repeated=len(ids) == 1)
                 predicted[ids[0]] = answer = classes.parse_predicted_class(text)
                 is_blank = is_blank and not text
-                if answer is not None and not probabilities.collect_row_probability(
-                    ids[0], answer, stated, rest
-                ):
+                if answer is not None and not probabilities.collect_row_probability(ids[0], answer, stated, rest):
                     first_lacking.setdefault("probability", (place, number))
                 if cost and spelling.blank_if_missing(cost):
                     costs.append(spelling.parse_non_negative_decimal(cost))
@@ -73,15 +65,12 @@ def read_predictions(
     return ClassifierPredictions(predicted, probabilities.by_case or None, total)
 
 
-def _require_all_cases_predicted(
-    predicted: dict[str, str | None], manifest: Manifest, output: Output
-) -> None:
+def _require_all_cases_predicted(predicted: dict[str, str | None], manifest: Manifest, output: Output) -> None:
     if len(predicted) < len(manifest.cases):
         missing = sorted(case.names[0] for case in manifest.cases if case.id not in predicted)
         raise Invalid(
             "missing_case",
-            f"{output.path} has no prediction on {format_count(len(missing), 'case')}: "
-            f"{format_list(missing)}.",
+            f"{output.path} has no prediction on {format_count(len(missing), 'case')}: {format_list(missing)}.",
             'Give every case a row, with "abstain" if need be. A missing row is not an abstention.',
         )
 

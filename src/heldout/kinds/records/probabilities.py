@@ -19,9 +19,7 @@ from heldout.files.tables import normalize_column_title
 from heldout.scoring.calibration import MILLION
 
 PROBABILITY_COLUMN_NAMES = "probability_of_prediction", "probability", "confidence"
-_CLASS_PROBABILITY_TITLE_PATTERN = re.compile(
-    r"\.?(?:p|prob|proba|probability|pred)[ _-](.+)", re.IGNORECASE
-)
+_CLASS_PROBABILITY_TITLE_PATTERN = re.compile(r"\.?(?:p|prob|proba|probability|pred)[ _-](.+)", re.IGNORECASE)
 _DECIMAL_BELOW_ONE_PATTERN = re.compile(r"0\.[0-9]{1,40}")
 _PROBABILITY_SLACK_MILLIONTHS = MILLION // 200
 """How many millionths rounding may take from a probability: a third may be written as 0.33."""
@@ -38,25 +36,16 @@ class PredictionProbabilityCollector:
         # `probability` and `confidence` do not say of what, and many are of the positive class.
         self._ambiguous: dict[str, set[int]] = defaultdict(set)
 
-    def collect_row_probability(
-        self, case: str, predicted: str, named: list[str], rest: dict[str, Any]
-    ) -> bool:
+    def collect_row_probability(self, case: str, predicted: str, named: list[str], rest: dict[str, Any]) -> bool:
         """Note a row's probability, and return whether it has one.
 
         `named` has the cells of the columns that do not name a class, and `rest` has the others.
         """
         if (value := _parse_probability_millionths(named[0])) is None and rest:
             title, is_of_other = self._titles(tuple(rest)).get(predicted, ("", False))
-            if (
-                title
-                and (value := _parse_probability_millionths(str(rest[title]))) is not None
-                and is_of_other
-            ):
+            if title and (value := _parse_probability_millionths(str(rest[title]))) is not None and is_of_other:
                 value = MILLION - value
-        if (
-            value is None
-            and (value := _parse_probability_millionths(named[1] or named[2])) is not None
-        ):
+        if value is None and (value := _parse_probability_millionths(named[1] or named[2])) is not None:
             self._ambiguous[predicted].add(value)
         if value is not None:
             self.by_case[case] = value
@@ -79,9 +68,7 @@ class PredictionProbabilityCollector:
             f"name it {PROBABILITY_COLUMN_NAMES[0]}.",
         )
 
-    def _find_class_probability_columns(
-        self, titles: tuple[str, ...]
-    ) -> dict[str, tuple[str, bool]]:
+    def _find_class_probability_columns(self, titles: tuple[str, ...]) -> dict[str, tuple[str, bool]]:
         """Return each class's probability column, and whether that holds the complement."""
         found = {
             fold_case_and_spaces(m[1]): t
@@ -93,10 +80,7 @@ class PredictionProbabilityCollector:
             by_spelling[normalize_column_title(name)].append(name)
         columns, unknown = dict[str, tuple[str, bool]](), list[str]()
         for name, title in found.items():
-            meant = (
-                classes.find_classes_by_name_or_number(name)
-                or by_spelling[normalize_column_title(name)]
-            )
+            meant = classes.find_classes_by_name_or_number(name) or by_spelling[normalize_column_title(name)]
             if not meant:
                 unknown.append(name)
             elif len(meant) == 1 and meant[0] not in columns:

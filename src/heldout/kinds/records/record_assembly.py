@@ -47,24 +47,15 @@ def build_classification_kind(records: ParsedRecordsFile) -> ClassificationPopul
         message = f"There are over {MAX_LABEL_CLASSES:,} classes or slices, or over 10,000 fields."
         raise BadInput("too_large", message, "Check the label and slice columns.")
     names = tuple(sorted(classes))
-    return ClassificationPopulationKind(
-        names, records.fields, codes_kept=True, kept_fields=records.kept
-    )
+    return ClassificationPopulationKind(names, records.fields, codes_kept=True, kept_fields=records.kept)
 
 
-def hash_record_contents(
-    records: ParsedRecordsFile, ledger: str, mapping: Iterable[tuple[str, str]] = ()
-) -> list[str]:
+def hash_record_contents(records: ParsedRecordsFile, ledger: str, mapping: Iterable[tuple[str, str]] = ()) -> list[str]:
     keys, rows, names = list[str](), records.rows, dict(mapping)
     for start in range(0, len(rows), _ROWS_PER_BATCH):
         progress.report("Fingerprinting records", start, len(rows))
-        contents = (
-            decode_json_object(row.content) for row in rows[start : start + _ROWS_PER_BATCH]
-        )
-        keys += [
-            hash_record_fingerprint(ledger, fingerprint_record(content, names))
-            for content in contents
-        ]
+        contents = (decode_json_object(row.content) for row in rows[start : start + _ROWS_PER_BATCH])
+        keys += [hash_record_fingerprint(ledger, fingerprint_record(content, names)) for content in contents]
     return keys
 
 
@@ -82,9 +73,7 @@ def build_record_labels_and_manifest(
     for index in order:
         case_id, row = ids[index], rows[index]
         group, slice_name = groups.get(row.group), row.slice or None
-        cases.append(
-            LabelledClassificationCase(case_id, row.name, row.label, keys[index], group, slice_name)
-        )
+        cases.append(LabelledClassificationCase(case_id, row.name, row.label, keys[index], group, slice_name))
         members.append(ManifestCaseEntry(case_id, case_id, (row.name,)))
         contents.append(row.content)
     manifest = Manifest(
@@ -96,16 +85,12 @@ def build_record_labels_and_manifest(
         contents=tuple(contents),
     )
     # Records that were left out are not named, since another population may hold them out.
-    reasons = tuple(
-        ExcludedCaseWithReason("", reason) for reason in sorted(row.reason for _, row in left_out)
-    )
+    reasons = tuple(ExcludedCaseWithReason("", reason) for reason in sorted(row.reason for _, row in left_out))
     labels = LabelledRecordSet(tuple(cases), reasons)
     return RecordLabelsAndManifest(build_classification_kind(records), labels, manifest)
 
 
-def assign_records_to_splits(
-    records: Sequence[ParsedDatasetRow], keys: list[str], count: int
-) -> list[int]:
+def assign_records_to_splits(records: Sequence[ParsedDatasetRow], keys: list[str], count: int) -> list[int]:
     """Return each record's part. Records that share a group or their content stay together."""
     group_names = [record.group and f"group {record.group}" for record in records]
     units = assign_independent_unit_ids(group_names, keys, find_repeated_record_hashes(keys))

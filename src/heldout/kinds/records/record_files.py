@@ -55,10 +55,7 @@ class ParsedRecordsFile(NamedTuple):
     def drop_columns(self) -> "ParsedRecordsFile":
         if not self.dropped:
             return self
-        rows = [
-            replace(row, content=_drop_fields_from_json(row.content, self.dropped))
-            for row in self.rows
-        ]
+        rows = [replace(row, content=_drop_fields_from_json(row.content, self.dropped)) for row in self.rows]
         fields = tuple(field for field in self.fields if field not in self.dropped)
         return self._replace(rows=rows, fields=fields, dropped=())
 
@@ -66,9 +63,7 @@ class ParsedRecordsFile(NamedTuple):
         return f"{self.place} {record.row}"
 
 
-def read_labelled_records_file(
-    path: Path, literal_classes: Iterable[str] = ()
-) -> ParsedRecordsFile:
+def read_labelled_records_file(path: Path, literal_classes: Iterable[str] = ()) -> ParsedRecordsFile:
     """Read labelled records. `literal_classes` are labels such as NA that are real classes."""
     labelled = partial(_parse_id_label_group_slice, set(map(fold_case_and_spaces, literal_classes)))
     place, rows = read_csv_or_jsonl_rows(
@@ -84,10 +79,7 @@ def read_labelled_records_file(
     )
     for row in records.rows:
         if (other := first.setdefault(row.name, row)) is not row:
-            message = (
-                f"{records.format_row_location(row)}: "
-                f"its id is also at {records.format_row_location(other)}."
-            )
+            message = f"{records.format_row_location(row)}: its id is also at {records.format_row_location(other)}."
             raise BadInput("duplicate_id", message, "Give each record its own id.")
     for column in ("label", "slice"):
         _refuse_near_identical_labels(records, column)
@@ -121,9 +113,7 @@ def _build_record_set_from_rows(
     while batch := list(islice(rows, _ROWS_PER_BATCH)):
         for number, named, content in batch:
             try:
-                listed.append(
-                    ParsedDatasetRow(number, _encode_json(content).decode(), *parse(*named))
-                )
+                listed.append(ParsedDatasetRow(number, _encode_json(content).decode(), *parse(*named)))
             except BadValue as error:
                 raise error.prefix_error_with_location(f"{place} {number}") from None
             except RecursionError:
@@ -132,9 +122,7 @@ def _build_record_set_from_rows(
     columns.refuse_ambiguous_decimal_marks()
     if row_numbers := columns.find_row_number_columns():
         for record in listed:
-            kept = {
-                k: v for k, v in decode_json_object(record.content).items() if k not in row_numbers
-            }
+            kept = {k: v for k, v in decode_json_object(record.content).items() if k not in row_numbers}
             record.content = _encode_json(kept).decode()
     fields = {normalize_field_name(title) for title in columns.filled if title not in row_numbers}
     return ParsedRecordsFile(listed, tuple(sorted(fields)), place)
@@ -201,9 +189,7 @@ def read_records_with_cli_options(source: Cases) -> ParsedRecordsFile:
     return records._replace(distinct_from=tuple(source.distinct_from), dropped=dropped, kept=kept)
 
 
-def _resolve_option_column_names(
-    records: ParsedRecordsFile, option: str, titles: Iterable[str]
-) -> tuple[str, ...]:
+def _resolve_option_column_names(records: ParsedRecordsFile, option: str, titles: Iterable[str]) -> tuple[str, ...]:
     for title in titles:
         if normalize_field_name(title) not in records.fields:
             message = f"{option} {title}: the records have no such column, or it is empty."
@@ -213,10 +199,7 @@ def _resolve_option_column_names(
 
 def digest_record_set(records: ParsedRecordsFile) -> str:
     """Digest a file's records and options, whatever the file's path and the order of its rows."""
-    rows = (
-        encode((r.name, r.label, r.group, r.slice, decode_json_object(r.content)))
-        for r in records.rows
-    )
+    rows = (encode((r.name, r.label, r.group, r.slice, decode_json_object(r.content))) for r in records.rows)
     digests = sorted(sha256(row).digest() for row in rows)
     columns = encode((records.dropped, records.kept)) if records.dropped or records.kept else b""
     return digest(b"".join(digests) + encode(sorted(records.distinct_from)) + columns)

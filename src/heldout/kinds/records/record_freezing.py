@@ -52,14 +52,10 @@ class RecordSetFreezeEventBuilder:
         self._cached: tuple[object, list[PopulationFrozen]] = None, []
         self._sketch = ""
 
-    def build_freeze_events(
-        self, transaction: Transaction
-    ) -> tuple[list[PopulationFrozen], list[OmittedCase]]:
+    def build_freeze_events(self, transaction: Transaction) -> tuple[list[PopulationFrozen], list[OmittedCase]]:
         state, records = transaction.state, self._records
         refuse_free_text_labels(records)
-        build_classification_kind(
-            self._handed_out
-        )  # Refuses unusable records before the slow search.
+        build_classification_kind(self._handed_out)  # Refuses unusable records before the slow search.
         others, used = map_columns_to_earlier_sets(state, records), IneligibleRecordReasonsByRow()
         stated_distinct, searched = tuple[str, ...](), set[str]()
         # If the name is taken, the rule refuses it with a clearer message.
@@ -73,17 +69,13 @@ class RecordSetFreezeEventBuilder:
             unmeasured = list_datasets_freeze_must_avoid(state, others.unmeasured, self._replaces)
             require_sets_declared_disjoint(state, records, unmeasured)
             stated_distinct = tuple(dict.fromkeys([*unmeasured, *found.vouched]))
-            waiting = self._search.find_copies_in_pending_proposals(
-                transaction.view, of_training_sets=True
-            )
+            waiting = self._search.find_copies_in_pending_proposals(transaction.view, of_training_sets=True)
             searched = found.sketches | {artifact for artifact, rows in waiting.items() if not rows}
         left_out = []
         for index, (reason, cause) in sorted(used.items()):
             place = records.format_row_location(row := records.rows[index])
             left_out.append((row.name, OmittedCase(place, reason, f"it was {cause}")))
-        sealed_parts = (
-            part for name in self._names for part in _list_sealed_manifest_and_labels(name)
-        )
+        sealed_parts = (part for name in self._names for part in _list_sealed_manifest_and_labels(name))
         readers = [part.find_reader_public_keys(state, transaction.time) for part in sealed_parts]
         if self._cached[0] != (used, readers):
             self._cached = (
@@ -92,9 +84,7 @@ class RecordSetFreezeEventBuilder:
             )
         sketch = NearDuplicateSketchReference(self._sketch, tuple(sorted(searched)))
         freezes = [
-            replace(
-                freeze, compared_with=others.measured, distinct_from=stated_distinct, sketch=sketch
-            )
+            replace(freeze, compared_with=others.measured, distinct_from=stated_distinct, sketch=sketch)
             for freeze in self._cached[1]
         ]
         return freezes, [omission for _, omission in left_out]
@@ -110,9 +100,7 @@ class RecordSetFreezeEventBuilder:
             keys = self._search.compute_keys(transaction.ledger, mapping)
             if found := find_keys_barred_from_holdout(transaction.state, keys, self._replaces):
                 used |= {index: found[key] for index, key in enumerate(keys) if key in found}
-        found = find_keys_barred_from_holdout(
-            transaction.state, set[str]().union(*copies.values()), self._replaces
-        )
+        found = find_keys_barred_from_holdout(transaction.state, set[str]().union(*copies.values()), self._replaces)
         used |= {row: found[key] for row in copies for key in sorted(copies[row]) if key in found}
         is_all = len(used) == len(records.rows)
         if used and (is_all or not self._leave_out):
@@ -139,9 +127,7 @@ class RecordSetFreezeEventBuilder:
         indexes = [index for index in range(len(records.rows)) if index not in used]
         rows, keys = [records.rows[i] for i in indexes], [every_key[i] for i in indexes]
         # The parts share one sketch, so that it does not show how the records were split.
-        sketch = self._search.build_copy_detection_sketch(
-            transaction.ledger, zip(indexes, keys, strict=True)
-        )
+        sketch = self._search.build_copy_detection_sketch(transaction.ledger, zip(indexes, keys, strict=True))
         self._sketch = transaction.stage_artifact_for_commit(sketch)
         kind = build_classification_kind(records._replace(rows=rows))
         pieces = [(rows, keys)]
@@ -154,11 +140,7 @@ class RecordSetFreezeEventBuilder:
         freezes = []
         for name, (part_rows, part_keys) in zip(self._names, pieces, strict=True):
             piece = records._replace(rows=part_rows)
-            freezes.append(
-                self._build_population_frozen_event(
-                    transaction, name, kind, piece, part_keys, left_out
-                )
-            )
+            freezes.append(self._build_population_frozen_event(transaction, name, kind, piece, part_keys, left_out))
             left_out = []  # Only the first part reports them.
         return freezes
 

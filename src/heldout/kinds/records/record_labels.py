@@ -41,9 +41,7 @@ class LabelledRecordSet(Record, frozen=True):
     left_out: tuple[ExcludedCaseWithReason, ...]
 
 
-def count_records_by_class_and_slice(
-    labels: LabelledRecordSet, kind: ClassificationPopulationKind
-) -> Census:
+def count_records_by_class_and_slice(labels: LabelledRecordSet, kind: ClassificationPopulationKind) -> Census:
     cases = labels.cases
     # A label outside the kind's classes must show, so that the reviewer's check fails on it.
     classes = Counter(dict.fromkeys(kind.classes, 0)) + Counter(case.label for case in cases)
@@ -74,20 +72,14 @@ class IndependentUnitsOfRecords:
         units = assign_independent_unit_ids(groups, keys, repeated) if any(groups) else None
         self._all = CaseClusterAssignments(units, keys if repeated else None)
         self.sources = (
-            IndependenceUnitAndCount("group", len(set(units)))
-            if units
-            else IndependenceUnitAndCount("case", 0)
+            IndependenceUnitAndCount("group", len(set(units))) if units else IndependenceUnitAndCount("case", 0)
         )
 
     def select_unit_grouping_for_cases(self, indexes: Sequence[int]) -> CaseClusterAssignments:
-        return CaseClusterAssignments(
-            *(ids and [*map(ids.__getitem__, indexes)] for ids in self._all)
-        )
+        return CaseClusterAssignments(*(ids and [*map(ids.__getitem__, indexes)] for ids in self._all))
 
 
-def assign_independent_unit_ids(
-    groups: Sequence[str | None], keys: list[str], repeated: set[str]
-) -> list[str]:
+def assign_independent_unit_ids(groups: Sequence[str | None], keys: list[str], repeated: set[str]) -> list[str]:
     """Return each record's group, or else its key. Groups that share a record become one unit."""
     units, joined = [group or key for group, key in zip(groups, keys, strict=True)], UnionFind()
     for group, key in zip(groups, keys, strict=True):

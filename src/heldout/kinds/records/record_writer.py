@@ -21,9 +21,7 @@ from heldout.ledger.encoding import digest
 _encode_json_lines = msgspec.json.Encoder().encode_lines
 
 
-def pack_records_for_arm(
-    ledger: str, population: Population, manifest: Manifest
-) -> dict[str, bytes]:
+def pack_records_for_arm(ledger: str, population: Population, manifest: Manifest) -> dict[str, bytes]:
     """Return the files that an arm gets: opaque ids and content, with no label, group or slice."""
     keys, titles = [], dict[str, Any]()
     for content in map(decode_json_object, manifest.contents):

@@ -61,9 +61,7 @@ class RecordPopulationFileHandler(PopulationKindIntake):
             raise Invalid("keys_contradicted", message, "Reject it.")
 
     def list_arm_output_files(self, folder: Path, reading: ArmOutputReadingContext) -> list[Path]:
-        return [
-            file for file in list_visible_files(folder) if TABLE_FILE_NAME_PATTERN.search(file.name)
-        ]
+        return [file for file in list_visible_files(folder) if TABLE_FILE_NAME_PATTERN.search(file.name)]
 
     def parse_arm_output(
         self, files: dict[Path, bytes], output: Output, reading: ArmOutputReadingContext
@@ -77,9 +75,7 @@ class RecordPopulationFileHandler(PopulationKindIntake):
         reading: ArmOutputReadingContext,
         paths: Mapping[str, str],
     ) -> UnsealedArmOutput:
-        return UnsealedArmOutput(
-            answers=reading.manifest.restore_original_case_ids(observed.predicted)
-        )
+        return UnsealedArmOutput(answers=reading.manifest.restore_original_case_ids(observed.predicted))
 
     def export_opened_cases(
         self,
@@ -91,21 +87,15 @@ class RecordPopulationFileHandler(PopulationKindIntake):
     ) -> bytes:
         return export_labelled_records(file, labels, manifest)
 
-    def pack_input_files_for_arm(
-        self, ledger: str, population: Population, manifest: Manifest
-    ) -> dict[str, bytes]:
+    def pack_input_files_for_arm(self, ledger: str, population: Population, manifest: Manifest) -> dict[str, bytes]:
         return pack_records_for_arm(ledger, population, manifest)
 
-    def read_development_set(
-        self, cases: Cases, view: View | None, *, reversal: bool
-    ) -> DevelopmentSet:
+    def read_development_set(self, cases: Cases, view: View | None, *, reversal: bool) -> DevelopmentSet:
         records = read_records_with_cli_options(cases)
         if view:
             refuse_held_out_records(view, records)
         records = records.drop_columns()
-        return DevelopmentSet(
-            *build_record_labels_and_manifest(records, hash_record_contents(records, ""))
-        )
+        return DevelopmentSet(*build_record_labels_and_manifest(records, hash_record_contents(records, "")))
 
     def digest_development_set(self, labels: LabelledRecordSet, manifest: Manifest) -> str:
         return digest(encode(sorted((case.key, case.label) for case in labels.cases)))

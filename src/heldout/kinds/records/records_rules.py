@@ -70,9 +70,7 @@ class RecordPopulationCustodyRules(PopulationKindRules):
                 for metric, bound in bounds.items()
             )
 
-        needed_classes = {
-            name for name in sizes if not passes_all(terms.get_gate_bounds(name), False, 0)
-        }
+        needed_classes = {name for name in sizes if not passes_all(terms.get_gate_bounds(name), False, 0)}
         for name, count in sizes.items():
             bounds = terms.get_gate_bounds() | terms.get_gate_bounds(name)
             if needed_classes <= {name} and passes_all(bounds, True, count):
@@ -81,9 +79,7 @@ class RecordPopulationCustodyRules(PopulationKindRules):
                 remedy = f"Gate accuracy above {lowest:.6f}, or gate the recall of another class"
                 yield GatePassingConstantAnswer(f'always answers "{name}"', can_be_gated, remedy)
 
-    def reserve_population_cases(
-        self, step: Step, freeze: PopulationFrozen, keys: list[str]
-    ) -> None:
+    def reserve_population_cases(self, step: Step, freeze: PopulationFrozen, keys: list[str]) -> None:
         assert isinstance(freeze.kind, ClassificationPopulationKind)
         state, name, fields = step.state, freeze.population, freeze.kind.fields
         refuse_reused_repos_or_records(

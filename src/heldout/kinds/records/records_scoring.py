@@ -57,9 +57,7 @@ class ClassifierPredictions(NormalizedArmOutput, frozen=True, tag="predictions")
         return make_user_declared_arm_cost(self.cost)
 
 
-class ClassifierScorer(
-    PopulationKindScoring[ClassificationPopulationKind, LabelledRecordSet, ClassifierPredictions]
-):
+class ClassifierScorer(PopulationKindScoring[ClassificationPopulationKind, LabelledRecordSet, ClassifierPredictions]):
     labels_type = LabelledRecordSet
     observed_type = ClassifierPredictions
 
@@ -78,9 +76,7 @@ class ClassifierScorer(
     ) -> tuple[dict[str, ArmHitMissTally], IndependenceUnitAndCount]:
         units = IndependentUnitsOfRecords(labels)
         arms = {
-            arm: ArmHitMissTally(
-                _tally_arm_predictions(self.kind, labels, predictions, units, terms.gates)
-            )
+            arm: ArmHitMissTally(_tally_arm_predictions(self.kind, labels, predictions, units, terms.gates))
             for arm, predictions in observed.items()
         }
         return arms, units.sources
@@ -98,9 +94,7 @@ class ClassifierScorer(
         answers = sum(answer is not None for answer in observed.predicted.values())
         return ObservationTotals("predictions", inputs, answers)
 
-    def require_scorable_observation(
-        self, observed: ClassifierPredictions, terms: Terms, arm: str
-    ) -> None:
+    def require_scorable_observation(self, observed: ClassifierPredictions, terms: Terms, arm: str) -> None:
         answered = {case for case, answer in observed.predicted.items() if answer is not None}
         stated = answered if observed.probabilities is None else observed.probabilities.keys()
         if stated != answered or {*observed.predicted.values()} - {None, *self.kind.classes}:
@@ -135,9 +129,7 @@ class _GradedPredictions(NamedTuple):
     def select_metric_trials_for_cases(self, indexes: Sequence[int]) -> MetricHitsPerCase:
         distinct = {"groups": len({*map(self.groups.__getitem__, indexes)})}
         hits = [*map(self.is_right.__getitem__, indexes)]
-        return MetricHitsPerCase(
-            hits, distinct, self.units.select_unit_grouping_for_cases(indexes), cases=indexes
-        )
+        return MetricHitsPerCase(hits, distinct, self.units.select_unit_grouping_for_cases(indexes), cases=indexes)
 
 
 def _tally_arm_predictions(
@@ -175,9 +167,7 @@ def _tally_arm_predictions(
             truth = (case.label for case in labels.cases)
             sheet.other_hits[metric] = [*map(is_hit, truth, sheet.predicted)]
     outcomes.sort(key=attrgetter("case"))
-    slices = {
-        s: _tally_predictions_in_slices(kind, sheet, [by_slice[s]]) for s in sorted(by_slice) if s
-    }
+    slices = {s: _tally_predictions_in_slices(kind, sheet, [by_slice[s]]) for s in sorted(by_slice) if s}
     whole = _tally_predictions_in_slices(kind, sheet, [*by_slice.values()])._replace(slices=slices)
     return PopulationHitMissTally(
         {WHOLE_POPULATION_SCOPE_NAME: whole},
@@ -200,15 +190,11 @@ def _tally_predictions_in_slices(
             all_cases.extend(cases)
             recall = sheet.select_metric_trials_for_cases(cases)._replace(applies=bool(cases))
             trials: dict[Metric, MetricHitsPerCase] = {
-                "precision": sheet.select_metric_trials_for_cases(predicted_as)._replace(
-                    flawless=recall.grouping
-                ),
+                "precision": sheet.select_metric_trials_for_cases(predicted_as)._replace(flawless=recall.grouping),
                 "recall": recall,
             }
             row = Counter(map(sheet.predicted.__getitem__, cases))
-            classes[name] = StratumHitMissTally(
-                _count_correct_wrong_abstained(recall.hits, row[None]), trials
-            )
+            classes[name] = StratumHitMissTally(_count_correct_wrong_abstained(recall.hits, row[None]), trials)
             confusion[name] = {other or ABSTENTION_LABEL: count for other, count in row.items()}
     details: dict[str, Any] = {"confusion": confusion}
     right, wrong = zip(*(part.stated for part in parts), strict=True)

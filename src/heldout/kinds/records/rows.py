@@ -64,9 +64,7 @@ def _read_json_lines(
         yield number, named, fields
 
 
-def _match_json_keys_to_columns(
-    keys: Sequence[str], wanted: list[str], required: int
-) -> list[str | None]:
+def _match_json_keys_to_columns(keys: Sequence[str], wanted: list[str], required: int) -> list[str | None]:
     """Return the JSON key of each wanted column, or None for an optional one that is absent."""
     by_name = {normalize_column_title(key): key for key in keys}
     if len(by_name) < len(keys):

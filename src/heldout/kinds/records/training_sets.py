@@ -70,36 +70,24 @@ def influence_records(
 
     @cache
     def build_sketch(ledger: str) -> bytes:
-        return search.build_copy_detection_sketch(
-            ledger, enumerate(search.compute_keys(ledger, ()))
-        )
+        return search.build_copy_detection_sketch(ledger, enumerate(search.compute_keys(ledger, ())))
 
     def decide(transaction: Transaction) -> list[Event]:
         state, ledger_id = transaction.state, transaction.ledger
-        sketched = [
-            name
-            for name in state.get_all(NEAR_DUPLICATE_SKETCHES_TABLE)
-            if state.get(POPULATIONS, name)
-        ]
+        sketched = [name for name in state.get_all(NEAR_DUPLICATE_SKETCHES_TABLE) if state.get(POPULATIONS, name)]
         found = search.find_record_copies_in_sets(
             transaction.view, sketched, list_contaminable_populations(state, sketched)
         )
         waiting = search.find_copies_in_pending_proposals(transaction.view, of_training_sets=False)
-        others = map_columns_to_earlier_sets(state, records).mark_sets_overlap_measured(
-            found.measured
-        )
+        others = map_columns_to_earlier_sets(state, records).mark_sets_overlap_measured(found.measured)
         unmeasured = list_contaminable_populations(state, others.unmeasured)
         require_sets_declared_disjoint(state, records, unmeasured)
-        lists: list[Iterable[str]] = [
-            search.compute_keys(ledger_id, mapping) for mapping in ((), *others.mappings)
-        ]
+        lists: list[Iterable[str]] = [search.compute_keys(ledger_id, mapping) for mapping in ((), *others.mappings)]
         # The rules know a record by one key, so a copy is listed under its original's key too.
         lists += (keys for copies in (found.copies, *waiting.values()) for keys in copies.values())
         searched = tuple(sorted(found.sketches | waiting.keys()))
         event = RecordsInfluenced(
-            keys=transaction.stage_artifact_for_commit(
-                encode_sorted_lines(chain.from_iterable(lists))
-            ),
+            keys=transaction.stage_artifact_for_commit(encode_sorted_lines(chain.from_iterable(lists))),
             rows=len(records.rows),
             fields=records.fields,
             reason=why,

@@ -33,9 +33,7 @@ class LabelsWithManifest(NamedTuple):
     omissions: list[OmittedCase]
 
 
-def build_labels_and_manifest(
-    listing: ParsedCaseListing, key: bytes | None = None
-) -> LabelsWithManifest:
+def build_labels_and_manifest(listing: ParsedCaseListing, key: bytes | None = None) -> LabelsWithManifest:
     """Build a population's labels and manifest. `key` makes the opaque ids; None is random."""
     assert listing.families
     progress.report("Assembling cases")
@@ -77,26 +75,19 @@ def build_labels_and_manifest(
     manifest = Manifest(
         id_key=key.hex(),
         inputs=tuple(sorted(inputs.values(), key=lambda row: row.id)),
-        cases=tuple(
-            ManifestCaseEntry(c.id, c.input, (names[c.id], *merged.get(names[c.id], ())))
-            for c in frozen
-        ),
+        cases=tuple(ManifestCaseEntry(c.id, c.input, (names[c.id], *merged.get(names[c.id], ()))) for c in frozen),
         skipped=tuple(sorted(name for name, _ in listing.skipped)),
         ids_name_inputs=listing.ids_name_inputs,
     )
     left_out = sorted(
         (
-            ExcludedCaseWithReason("", row.reason, case_ids.get(row.kept or ""))
-            if row.name in opaque
-            else row
+            ExcludedCaseWithReason("", row.reason, case_ids.get(row.kept or "")) if row.name in opaque else row
             for row, _ in dropped
         ),
         key=lambda row: (row.name, row.reason, row.kept or ""),
     )
     labels = Labels(tuple(frozen), tuple(left_out), any(case.base for case in cases.values()))
-    return LabelsWithManifest(
-        listing.families, labels, manifest, [omission for _, omission in dropped]
-    )
+    return LabelsWithManifest(listing.families, labels, manifest, [omission for _, omission in dropped])
 
 
 def _get_repository_commit_and_base(
@@ -125,10 +116,7 @@ def _build_manifest_inputs(
 
 
 def _hash_place_paths(places: tuple[FileLineRange, ...], key: bytes) -> tuple[FileLineRange, ...]:
-    hidden = (
-        replace(place, path=make_opaque_path(derive_path_hiding_hmac_key(key), place.path))
-        for place in places
-    )
+    hidden = (replace(place, path=make_opaque_path(derive_path_hiding_hmac_key(key), place.path)) for place in places)
     return tuple(sorted(hidden, key=_path_and_line_sort_key))
 
 

@@ -14,9 +14,7 @@ from heldout.kinds.detection.case_labels import FileLineRange
 from heldout.kinds.detection.cases.listing import ParsedCaseRow
 
 
-def hash_case_files(
-    cases: Iterable[ParsedCaseRow], inputs: Sequence[ArmInputDescriptor], clones: Path
-) -> set[str]:
+def hash_case_files(cases: Iterable[ParsedCaseRow], inputs: Sequence[ArmInputDescriptor], clones: Path) -> set[str]:
     """Return the blob id of each file that holds a case, at every input's commit and base.
 
     Taking only each case's own version would reveal labels: a fix with no place, or an ordinary
@@ -41,17 +39,12 @@ def hash_case_files(
     return set(filter(None, ids))
 
 
-def _find_case_file_blob_ids(
-    clone: Clone, commits: set[str], places: set[FileLineRange]
-) -> Iterator[str]:
+def _find_case_file_blob_ids(clone: Clone, commits: set[str], places: set[FileLineRange]) -> Iterator[str]:
     # Commits share most of their folders, so each folder is read once.
     paths = {place.path for place in places if not place.any_folder}
     stems = {place.path for place in places if place.any_folder}
     folders = {str(folder) for path in paths for folder in PurePosixPath(path).parents}
-    full_ids = (
-        commit if len(commit) in (40, 64) else clone.resolve_git_commit_id(commit)
-        for commit in commits
-    )
+    full_ids = (commit if len(commit) in (40, 64) else clone.resolve_git_commit_id(commit) for commit in commits)
     seen = {(clone.read_commit_tree_id(commit), "") for commit in full_ids}
     waiting = list(seen)
     while waiting:

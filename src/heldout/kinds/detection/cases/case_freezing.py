@@ -45,9 +45,7 @@ class CaseListingToFreeze(NamedTuple):
     key: bytes | None = None
     """The key from which opaque ids and salts are derived. With None, they are random."""
 
-    def assemble_cases_of_unused_repos(
-        self, used: Mapping[str, tuple[str, str]]
-    ) -> LabelsWithManifest:
+    def assemble_cases_of_unused_repos(self, used: Mapping[str, tuple[str, str]]) -> LabelsWithManifest:
         # Runners read the id key, so no salt may follow from it.
         id_key = hmac.digest(self.key, b"ids", "sha256") if self.key else None
         return build_labels_and_manifest(omit_cases_of_repositories(self.listing, used), id_key)
@@ -60,11 +58,7 @@ def find_repos_barred_from_holdout(
     # The rule knows only digests, so the names are checked here.
     repositories = sorted({case.repository for case in listed.cases if case.repository})
     keys = {name: hash_repository_name(transaction.ledger, name) for name in repositories}
-    used = {
-        n: why
-        for n in keys
-        if (why := explain_why_cannot_hold_out(transaction.state, keys[n], replaces))
-    }
+    used = {n: why for n in keys if (why := explain_why_cannot_hold_out(transaction.state, keys[n], replaces))}
     if used and (not leave_out or len(used) == len(keys)):
         advice = "Remove their cases, or give --leave-out-used."
         raise Refused(
@@ -97,14 +91,9 @@ def _build_freeze_event(
     replaces: tuple[str, ...],
 ) -> PopulationFrozen:
     repositories = built.manifest.list_manifest_repositories()
-    sealing = transaction.seal_repository_names(
-        encode_sorted_lines(repositories), repositories, name
-    )
+    sealing = transaction.seal_repository_names(encode_sorted_lines(repositories), repositories, name)
     contents = encode_manifest_and_labels_to_seal(name, built, source)
-    manifest, labels = (
-        transaction.encrypt_and_stage_content(content, part, salt)
-        for content, part, salt in contents
-    )
+    manifest, labels = (transaction.encrypt_and_stage_content(content, part, salt) for content, part, salt in contents)
     return PopulationFrozen(
         name,
         built.kind,
@@ -128,9 +117,7 @@ def encode_manifest_and_labels_to_seal(
 ) -> list[tuple[bytes, SealedPart, str | None]]:
     parts = SealedPart("manifest", name, name), SealedPart("labels", name, name)
     key = source.key
-    salts = [
-        hmac.digest(key, p.sealed_part_id.encode(), "sha256").hex() if key else None for p in parts
-    ]
+    salts = [hmac.digest(key, p.sealed_part_id.encode(), "sha256").hex() if key else None for p in parts]
     return list(zip((encode(built.manifest), encode(built.labels)), parts, salts, strict=True))
 
 
@@ -145,22 +132,14 @@ def make_case_freeze_event_builder(
     def build(transaction: Transaction) -> tuple[list[PopulationFrozen], list[OmittedCase]]:
         # If the name is taken, the rule's refusal is clearer than any of these checks.
         is_taken, source = transaction.state.get(POPULATIONS, names[0]), get_source(transaction)
-        used = (
-            {}
-            if is_taken
-            else find_repos_barred_from_holdout(
-                transaction, source.listing, replaces, leave_out_used
-            )
-        )
+        used = {} if is_taken else find_repos_barred_from_holdout(transaction, source.listing, replaces, leave_out_used)
         # Cached across attempts, so that the random ids and the sealed parts stay the same.
         if (key := (source.curated, *used.items())) not in cache:
             cache[key] = source.assemble_cases_of_unused_repos(used)
         whole, visibility = cache[key], labels or source.listing.visibility
         if not is_taken:
             refuse_already_frozen_case_ids(transaction, whole, names, (*replaces, *distinct_from))
-        pieces = zip(
-            names, split_cases_by_repo_identity(transaction, whole, len(names)), strict=True
-        )
+        pieces = zip(names, split_cases_by_repo_identity(transaction, whole, len(names)), strict=True)
         freezes = []
         for name, piece in pieces:
             event = _build_freeze_event(transaction, name, piece, source, visibility, replaces)
@@ -173,9 +152,7 @@ def make_case_freeze_event_builder(
                 event = replace(event, files=seal_population_file_paths(transaction, name, files))
                 blobs = hash_case_files(cases, inputs, Path(clones))
             encoded = encode(collect_case_identifiers(piece.manifest, cases, blobs))
-            identifiers = transaction.encrypt_and_stage_content(
-                encoded, SealedPart("identifiers", name, name)
-            )
+            identifiers = transaction.encrypt_and_stage_content(encoded, SealedPart("identifiers", name, name))
             event = replace(event, identifiers=identifiers, distinct_from=tuple(distinct_from))
             if not is_taken:
                 repositories = piece.manifest.list_manifest_repositories()

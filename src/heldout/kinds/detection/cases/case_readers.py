@@ -66,6 +66,4 @@ def read_case_listing(source: Cases) -> ParsedCaseListing:
         kind = read_cwe_families_file(Path(source.families or DEFAULT_CWE_FAMILIES_PATH))
     # These benchmarks publish figures that go by the CWE that a tool states.
     is_benchmark = source.format in ("owasp", "realvuln")
-    return listing._replace(
-        families=DetectionPopulationKind(kind.families, stated_cwes=is_benchmark)
-    )
+    return listing._replace(families=DetectionPopulationKind(kind.families, stated_cwes=is_benchmark))

@@ -33,15 +33,10 @@ def split_cases_into_populations(
         )
     part_of = assign_groups_to_balanced_splits(groups, count, bytes.fromhex(whole.manifest.id_key))
     inputs = [{i for i, group in group_of.items() if part_of[group] == n} for n in range(count)]
-    return [
-        _extract_cases_of_inputs(whole, ids, is_first=not number)
-        for number, ids in enumerate(inputs)
-    ]
+    return [_extract_cases_of_inputs(whole, ids, is_first=not number) for number, ids in enumerate(inputs)]
 
 
-def _extract_cases_of_inputs(
-    whole: LabelsWithManifest, inputs: set[str], *, is_first: bool
-) -> LabelsWithManifest:
+def _extract_cases_of_inputs(whole: LabelsWithManifest, inputs: set[str], *, is_first: bool) -> LabelsWithManifest:
     cases = tuple(case for case in whole.labels.cases if case.input in inputs)
     # A rank among all the parts would show where the others' cases fall between these.
     ranks = {rank: position for position, rank in enumerate(sorted(case.rank for case in cases))}
@@ -58,6 +53,4 @@ def _extract_cases_of_inputs(
         inputs=tuple(row for row in whole.manifest.inputs if row.id in inputs),
         cases=tuple(row for row in whole.manifest.cases if row.input in inputs),
     )
-    return LabelsWithManifest(
-        whole.kind, replace(whole.labels, cases=cases, left_out=left_out), manifest, []
-    )
+    return LabelsWithManifest(whole.kind, replace(whole.labels, cases=cases, left_out=left_out), manifest, [])

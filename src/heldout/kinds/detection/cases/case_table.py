@@ -34,17 +34,15 @@ CASE_TABLE_COLUMN_ALIASES = {
 
 
 def read_case_table(path: Path) -> ParsedCaseListing:
-    table = CsvTableReader(
-        read_file_text(path), path, ("id", "label"), _OPTIONAL_CASE_TABLE_COLUMNS
-    )
+    table = CsvTableReader(read_file_text(path), path, ("id", "label"), _OPTIONAL_CASE_TABLE_COLUMNS)
     table.refuse_misspelt_columns(CASE_TABLE_COLUMN_ALIASES)
     cases, source = [], str(path)
     for row, cells in table:
         where = f"{source}, row {row}"
         name, label, *optional, slice_name = cells
         with prefix_errors_with_location(where):
-            file, first, last, repository, commit, ecosystem, family, cwe, accepts, pair, base = (
-                map(spelling.blank_if_missing, optional)
+            file, first, last, repository, commit, ecosystem, family, cwe, accepts, pair, base = map(
+                spelling.blank_if_missing, optional
             )
             case = ParsedCaseRow(
                 where=where,

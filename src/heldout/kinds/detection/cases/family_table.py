@@ -29,9 +29,7 @@ def read_cwe_families_file(path: Path) -> DetectionPopulationKind:
             families.setdefault(spelling.parse_vulnerability_family(name), set()).update(cwes)
     if not families:
         raise BadInput("no_families", f"{path}: it lists no family.", "Add one with its CWEs.")
-    return DetectionPopulationKind(
-        tuple(CweFamily(name, tuple(sorted(cwes))) for name, cwes in families.items())
-    )
+    return DetectionPopulationKind(tuple(CweFamily(name, tuple(sorted(cwes))) for name, cwes in families.items()))
 
 
 def _read_cwe_family_entries(path: Path) -> Iterator[tuple[str, str, str]]:
@@ -39,13 +37,9 @@ def _read_cwe_family_entries(path: Path) -> Iterator[tuple[str, str, str]]:
     if get_file_extension(path) == ".toml":
         document = read_toml(path)
     elif get_file_extension(path) == ".json":
-        document = parse_json(
-            read_file_text(path, MAX_SETTINGS_FILE_BYTES), path, dict[str, Any], "a table"
-        )
+        document = parse_json(read_file_text(path, MAX_SETTINGS_FILE_BYTES), path, dict[str, Any], "a table")
     else:
-        for row, (name, cwe) in CsvTableReader(
-            read_file_text(path, MAX_SETTINGS_FILE_BYTES), path, ("family", "cwe")
-        ):
+        for row, (name, cwe) in CsvTableReader(read_file_text(path, MAX_SETTINGS_FILE_BYTES), path, ("family", "cwe")):
             yield f"row {row}", name, cwe
         return
     families = document.get("families")

@@ -40,13 +40,9 @@ class PopulationFilePaths(Record, frozen=True):
         return set(files.paths).difference(files.paths[index] for index in files.lacking[input_id])
 
 
-def list_input_paths_from_clones(
-    clones: PathName, inputs: Sequence[ArmInputDescriptor]
-) -> PopulationFilePaths:
+def list_input_paths_from_clones(clones: PathName, inputs: Sequence[ArmInputDescriptor]) -> PopulationFilePaths:
     """Return the paths of each input's files. Refuse an input that could not be checked out."""
-    by_repository = groupby(
-        _load_input_git_trees(inputs, Path(clones)), lambda row: row[0].repository
-    )
+    by_repository = groupby(_load_input_git_trees(inputs, Path(clones)), lambda row: row[0].repository)
     return PopulationFilePaths(
         tuple(
             _pack_repository_file_paths(
@@ -62,10 +58,7 @@ def _pack_repository_file_paths(
 ) -> PackedRepositoryFilePaths:
     # Paths are held as numbers to save memory, since a repository's commits share most of them.
     numbers: dict[str, int] = {}
-    by_input = {
-        key: array("I", (numbers.setdefault(path, len(numbers)) for path in paths))
-        for key, paths in inputs
-    }
+    by_input = {key: array("I", (numbers.setdefault(path, len(numbers)) for path in paths)) for key, paths in inputs}
     paths = tuple(sorted(numbers))
     order = [numbers[path] for path in paths]
     lacking = {}
@@ -75,12 +68,8 @@ def _pack_repository_file_paths(
     return PackedRepositoryFilePaths(paths, lacking)
 
 
-def seal_population_file_paths(
-    transaction: Transaction, population: str, files: PopulationFilePaths
-) -> Sealed:
-    return transaction.encrypt_and_stage_content(
-        encode(files), SealedPart("files", population, population)
-    )
+def seal_population_file_paths(transaction: Transaction, population: str, files: PopulationFilePaths) -> Sealed:
+    return transaction.encrypt_and_stage_content(encode(files), SealedPart("files", population, population))
 
 
 def open_sealed_file_list(transaction: Transaction, population: str) -> PopulationFilePaths | None:
@@ -90,9 +79,7 @@ def open_sealed_file_list(transaction: Transaction, population: str) -> Populati
     if not (sealed and transaction.can_decrypt_sealed_data(sealed, part)):
         return None
     opening = transaction.decrypt_sealed_data(sealed, part)
-    return decode_decrypted_json(
-        opening, msgspec.json.Decoder(PopulationFilePaths), part.sealed_part_id
-    )
+    return decode_decrypted_json(opening, msgspec.json.Decoder(PopulationFilePaths), part.sealed_part_id)
 
 
 def require_case_files_exist(
@@ -113,8 +100,7 @@ def require_case_files_exist(
     if wrong:
         raise BadInput(
             "no_such_file",
-            f"The path of {format_count(len(wrong), 'case')} is not a file in its commit: "
-            f"{format_list(wrong)}.",
+            f"The path of {format_count(len(wrong), 'case')} is not a file in its commit: {format_list(wrong)}.",
             "Write each path from the repository's root, and check the commits.",
         )
 

@@ -37,9 +37,7 @@ def collect_case_identifiers(
     # A table may give the advisory only as the name of a pair, which the manifest lacks.
     names |= {case.pair for case in listed if case.pair and case.name in names}
     advisories = {found.upper() for name in names for found in _ADVISORY_ID_PATTERN.findall(name)}
-    return CommitAdvisoryAndBlobIds(
-        tuple(sorted(commits)), tuple(sorted(advisories)), tuple(sorted(blobs))
-    )
+    return CommitAdvisoryAndBlobIds(tuple(sorted(commits)), tuple(sorted(advisories)), tuple(sorted(blobs)))
 
 
 def count_shared_git_commits(ours: Iterable[str], theirs: Iterable[str]) -> int:

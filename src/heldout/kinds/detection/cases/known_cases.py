@@ -52,11 +52,7 @@ def refuse_cases_already_in_ledger(
     ours = _unseal_case_identifiers(transaction, freeze.population, freeze.identifiers)
     for row in transaction.state.get_all(POPULATIONS).values():
         was_replaced = row.replacements and not row.used_at
-        if (
-            isinstance(row.kind, DetectionPopulationKind)
-            and not was_replaced
-            and row.name not in cleared
-        ):
+        if isinstance(row.kind, DetectionPopulationKind) and not was_replaced and row.name not in cleared:
             for shared in _describe_population_overlaps(transaction, row, labels, ours):
                 raise Refused(
                     "already_frozen",
@@ -66,14 +62,10 @@ def refuse_cases_already_in_ledger(
                 )
 
 
-def read_case_identifiers(
-    transaction: Transaction, population: Population
-) -> CommitAdvisoryAndBlobIds | None:
+def read_case_identifiers(transaction: Transaction, population: Population) -> CommitAdvisoryAndBlobIds | None:
     """Return a population's commit, advisory and file ids, or None if this key lacks access."""
     name = population.name
-    if found := _unseal_case_identifiers(
-        transaction, name, transaction.state.get(SEALED_CASE_IDENTIFIERS_TABLE, name)
-    ):
+    if found := _unseal_case_identifiers(transaction, name, transaction.state.get(SEALED_CASE_IDENTIFIERS_TABLE, name)):
         return found
     if transaction.can_decrypt_sealed_data(population.manifest, SealedPart("manifest", name, name)):
         return collect_case_identifiers(unseal_population_manifest(transaction, population))
@@ -87,9 +79,7 @@ def _unseal_case_identifiers(
     if not (sealed and transaction.can_decrypt_sealed_data(sealed, part)):
         return None
     opening = transaction.decrypt_sealed_data(sealed, part)
-    return decode_decrypted_json(
-        opening, msgspec.json.Decoder(CommitAdvisoryAndBlobIds), part.sealed_part_id
-    )
+    return decode_decrypted_json(opening, msgspec.json.Decoder(CommitAdvisoryAndBlobIds), part.sealed_part_id)
 
 
 def _describe_population_overlaps(
@@ -126,11 +116,7 @@ def refuse_already_frozen_case_ids(
     state = transaction.state
     frozen = state.get_all(POPULATIONS).values()
     earlier: dict[str, Population | PopulationFrozen] = {
-        **{
-            f.population: f
-            for row in list_pending_proposals(state)
-            for f in list_proposed_freeze_events(row.action)
-        },
+        **{f.population: f for row in list_pending_proposals(state) for f in list_proposed_freeze_events(row.action)},
         **{row.name: row for row in frozen if row.used_at or not row.replacements},
     }
     for name, population in earlier.items():
@@ -152,8 +138,7 @@ def refuse_already_frozen_case_ids(
         if ids == theirs or (not has_repositories and ids <= theirs):
             raise Refused(
                 "already_frozen",
-                f"Every one of these ids is in the freeze of {name}, "
-                "and no repository tells the two apart.",
+                f"Every one of these ids is in the freeze of {name}, and no repository tells the two apart.",
                 "Cases are held out once. If these are others, give them ids of their own.",
             )
 
@@ -162,32 +147,23 @@ def refuse_held_out_development_cases(
     view: View, repositories: list[str], census: Census, distinct_from: Sequence[str]
 ) -> None:
     state = view.state
-    held = [
-        r
-        for r in repositories
-        if is_repo_or_record_reserved(state, find_repository_history_by_name(view, r)[1])
-    ]
+    held = [r for r in repositories if is_repo_or_record_reserved(state, find_repository_history_by_name(view, r)[1])]
     if held:
         raise Refused(
             "held_out",
-            f"The ledger holds out {format_count(len(held), 'repository')} here: "
-            f"{format_list(held)}.",
+            f"The ledger holds out {format_count(len(held), 'repository')} here: {format_list(held)}.",
             "Leave them out. Only opening their population hands them to development.",
             repositories=held,
         )
 
     def is_uncleared(identity: RepoOrRecordHistory) -> bool:
         users = (
-            list_populations_using_repository(state, identity)
-            if is_repo_or_record_reserved(state, identity)
-            else []
+            list_populations_using_repository(state, identity) if is_repo_or_record_reserved(state, identity) else []
         )
         return not set(users).issubset(distinct_from)
 
     for name, _, identity in find_lookalike_repository_names(view, repositories, is_uncleared):
-        raise make_lookalike_repository_error(
-            name, None, list_populations_using_repository(state, identity)
-        )
+        raise make_lookalike_repository_error(name, None, list_populations_using_repository(state, identity))
     # With no repository to go by, the same counts in every scope are all that can tell.
     for row in () if repositories else state.get_all(POPULATIONS).values():
         if not (row.opened or row.replacements) and row.census.scopes == census.scopes:

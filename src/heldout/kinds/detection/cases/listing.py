@@ -50,9 +50,7 @@ class ParsedCaseListing(NamedTuple):
     """The ids of the skipped cases that must not be released."""
 
 
-_CASE_LABELS_BY_NAME: dict[str, CaseLabelLiteral] = {
-    label: label for label in get_args(CaseLabelLiteral)
-}
+_CASE_LABELS_BY_NAME: dict[str, CaseLabelLiteral] = {label: label for label in get_args(CaseLabelLiteral)}
 
 
 def parse_case_label(text: str) -> CaseLabelLiteral:
@@ -60,9 +58,7 @@ def parse_case_label(text: str) -> CaseLabelLiteral:
     if word in BOOLEAN_BY_WORD_TABLE:
         return "vulnerable" if BOOLEAN_BY_WORD_TABLE[word] else "safe"
     if word not in _CASE_LABELS_BY_NAME:
-        raise BadValue(
-            f"{quote_value(text)} is not a label.", "Use vulnerable, fixed, safe or ordinary."
-        )
+        raise BadValue(f"{quote_value(text)} is not a label.", "Use vulnerable, fixed, safe or ordinary.")
     return _CASE_LABELS_BY_NAME[word]
 
 
@@ -76,9 +72,7 @@ def omit_cases_of_repositories(
             kept.append(case)
             continue
         reason, phrase = repositories[case.repository or ""]
-        skipped.append(
-            (case.name, OmittedCase(case.where, reason, f"{case.repository} was {phrase}"))
-        )
+        skipped.append((case.name, OmittedCase(case.where, reason, f"{case.repository} was {phrase}")))
         # Labels are released one day, and must not name cases that another population holds.
         if reason == "already_reserved" or case.repository in listing.opaque:
             unnamed.add(case.name)

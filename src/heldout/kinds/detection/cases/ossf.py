@@ -57,19 +57,13 @@ def find_cve_folder(path: Path) -> Path:
 def read_ossf_benchmark_cases(path: Path) -> ParsedCaseListing:
     files = [path]
     if path.is_dir():
-        files = [
-            file
-            for file in list_visible_files(find_cve_folder(path))
-            if file.suffix.lower() == ".json"
-        ]
+        files = [file for file in list_visible_files(find_cve_folder(path)) if file.suffix.lower() == ".json"]
     cases, skipped = list[ParsedCaseRow](), list[tuple[str, OmittedCase]]()
     for done, file in enumerate(files):
         text = read_file_text(file, MAX_SETTINGS_FILE_BYTES)
         progress.report("Reading CVE files", done, len(files))
         if '"CVE"' not in text and not file.name.upper().startswith("CVE-") and file != path:
-            skipped.append(
-                (file.name, OmittedCase(str(file), "not_a_cve", 'it has no "CVE" field'))
-            )
+            skipped.append((file.name, OmittedCase(str(file), "not_a_cve", 'it has no "CVE" field')))
             continue
         cve = parse_json(text, file, OssfCveEntry, "an OSSF CVE file")
         sides: dict[str, tuple[CaseLabelLiteral, _OssfCommitWithWeaknesses]] = {
@@ -86,9 +80,7 @@ def read_ossf_benchmark_cases(path: Path) -> ParsedCaseListing:
     return ParsedCaseListing(cases, "public", skipped=tuple(skipped), ids_name_inputs=True)
 
 
-def _find_cve_skip_reason(
-    cve: OssfCveEntry, side: _OssfCommitWithWeaknesses
-) -> tuple[str, str] | None:
+def _find_cve_skip_reason(cve: OssfCveEntry, side: _OssfCommitWithWeaknesses) -> tuple[str, str] | None:
     if fault := cve.find_unpublished_cve_reason():
         return fault
     if not (cve.repository and cve.prePatch.commit and cve.prePatch.weaknesses and side.commit):
@@ -109,9 +101,7 @@ def _build_ossf_case(
         label=label,
         # The benchmark writes some paths with a slash for the repository's root.
         places=tuple(
-            FileLineRange(
-                parse_case_file_path(weakness.location.file.lstrip("/")), weakness.location.line
-            )
+            FileLineRange(parse_case_file_path(weakness.location.file.lstrip("/")), weakness.location.line)
             for weakness in side.weaknesses
         ),
         repository=spelling.parse_repository_name(cve.repository),

@@ -12,9 +12,7 @@ from heldout.kinds.detection.cases.listing import ParsedCaseListing, ParsedCaseR
 
 
 def read_owasp_benchmark_cases(path: Path) -> ParsedCaseListing:
-    table = CsvTableReader(
-        read_file_text(path), path, ("test name", "category", "real vulnerability", "cwe")
-    )
+    table = CsvTableReader(read_file_text(path), path, ("test name", "category", "real vulnerability", "cwe"))
     cases, cwe_of = [], dict[str, tuple[int, ...]]()
     for row, (name, category, real, cwe) in table:
         if name.startswith("#"):

@@ -36,9 +36,7 @@ def _pair_cases_by_pair_column(
         elif word in cases and (others := [case for case in group if case.name != word]):
             yield from ((case, cases[word]) for case in others)
         else:
-            raise _make_bad_case_pair_error(
-                group[-1], "its pair value must name exactly one other case"
-            )
+            raise _make_bad_case_pair_error(group[-1], "its pair value must name exactly one other case")
 
 
 def _make_bad_case_pair_error(case: ParsedCaseRow, cause: str) -> BadInput:
@@ -56,9 +54,7 @@ def make_fix_and_reversal_cases(listing: ParsedCaseListing) -> ParsedCaseListing
     for name, fix in sorted(map_vulnerable_to_fixed_cases(cases).items()):
         one, other = cases[name], cases[fix]
         if not (one.commit and other.commit) or one.commit == other.commit:
-            raise _make_bad_case_pair_error(
-                one, "it and its pair need a commit each to reverse the fix"
-            )
+            raise _make_bad_case_pair_error(one, "it and its pair need a commit each to reverse the fix")
         base_of |= {one.name: other.commit, other.name: one.commit}
     if not base_of:
         raise BadInput("no_pairs", "The cases have no pair to reverse.", "Give a `pair` column.")

@@ -40,11 +40,7 @@ class _RealVulnGroundTruthFile(msgspec.Struct):
 def read_realvuln_cases(path: Path) -> ParsedCaseListing:
     files = [path]
     if path.is_dir():
-        files = [
-            file
-            for file in list_visible_files(path)
-            if file.name.lower() in _REALVULN_LABEL_FILE_NAMES
-        ]
+        files = [file for file in list_visible_files(path) if file.name.lower() in _REALVULN_LABEL_FILE_NAMES]
     cases = list[ParsedCaseRow]()
     for done, file in enumerate(files):
         progress.report("Reading label files", done, len(files))
@@ -54,9 +50,7 @@ def read_realvuln_cases(path: Path) -> ParsedCaseListing:
 
 
 def _read_realvuln_label_file(file: Path) -> Iterator[ParsedCaseRow]:
-    truth = parse_json(
-        read_file_text(file), file, _RealVulnGroundTruthFile, "a RealVuln label file"
-    )
+    truth = parse_json(read_file_text(file), file, _RealVulnGroundTruthFile, "a RealVuln label file")
     where = str(file)
     try:
         repository, commit = (
@@ -84,9 +78,7 @@ def _build_realvuln_case(entry: _RealVulnFinding, where: str) -> ParsedCaseRow:
         where=where,
         name=spelling.parse_case_id(entry.id.strip()),
         label="vulnerable" if entry.is_vulnerable else "safe",
-        places=parse_path_and_line_cells(
-            *map(_json_scalar_to_text, (entry.file, lines.start_line, lines.end_line))
-        ),
+        places=parse_path_and_line_cells(*map(_json_scalar_to_text, (entry.file, lines.start_line, lines.end_line))),
         cwes=spelling.parse_cwes(_json_scalar_to_text(entry.primary_cwe)),
         accepts=spelling.parse_cwe_lists(map(_json_scalar_to_text, entry.acceptable_cwes or ())),
     )

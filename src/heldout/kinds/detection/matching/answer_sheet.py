@@ -42,8 +42,7 @@ class DetectorAnswersForMetrics:
         return [
             case
             for case in (*self.vulnerable, *self.safe_or_fixed_cases)
-            if self.is_case_flagged(case)
-            or (case.id in self.answers.failed and case.label == "vulnerable")
+            if self.is_case_flagged(case) or (case.id in self.answers.failed and case.label == "vulnerable")
         ]
 
     @property

@@ -66,9 +66,7 @@ class ArmAnswerBuilder:
             "suspicion",
             *(GATEABLE_RUNGS if terms.uses_evidence_rungs else ()),
         ]
-        self.matchers = {
-            n: FindingToCaseMatcher(families, terms.match, arm) for n, arm in terms.arms.items()
-        }
+        self.matchers = {n: FindingToCaseMatcher(families, terms.match, arm) for n, arm in terms.arms.items()}
 
     @cached_property
     def _ecosystems_by_input(self) -> dict[str, set[str]]:
@@ -89,20 +87,14 @@ class ArmAnswerBuilder:
             if isinstance(output, DetectorVerdictsByCase):
                 silence = convert_verdicts_to_case_answers(self._labels, DetectorVerdictsByCase({}))
                 arms[name] = ArmAnswersByRung(dict.fromkeys(self._rungs, silence))
-                arms[name].by_rung["suspicion"] = convert_verdicts_to_case_answers(
-                    self._labels, output
-                )
+                arms[name].by_rung["suspicion"] = convert_verdicts_to_case_answers(self._labels, output)
             else:
-                arms[name] = self._build_answers_from_findings(
-                    name, output, doubtful.get(name, set())
-                )
+                arms[name] = self._build_answers_from_findings(name, output, doubtful.get(name, set()))
         for name, combination in (self._terms.combined or {}).items():
             if observed.keys() >= set(combination.list_component_arms()):
                 parts = [arms[part] for part in combination.list_component_arms()]
                 if combination.engine:
-                    whole = self._build_engine_arbitrated_answers(
-                        combination, arms, observed[combination.engine]
-                    )
+                    whole = self._build_engine_arbitrated_answers(combination, arms, observed[combination.engine])
                 else:
                     whole = self._build_answers_by_arm_vote(parts, combination.at_least)
                 arms[name] = _inherit_component_proofs_replies(whole, parts)
@@ -116,19 +108,14 @@ class ArmAnswerBuilder:
 
         @cache
         def rank_by_input() -> dict[str, list[FindingWithRung]]:
-            return {
-                k: assign_rungs_to_findings(arm, found, evidence.get(k))
-                for k, found in observed.inputs.items()
-            }
+            return {k: assign_rungs_to_findings(arm, found, evidence.get(k)) for k, found in observed.inputs.items()}
 
         answers = matcher.match_findings_to_cases(labels.cases, observed.inputs)
         # A wrong path must not hide a false alarm.
         doubted = {
             case.id
             for case in (labels.cases if doubtful else ())
-            if case.id in doubtful
-            and case.label != "vulnerable"
-            and not answers.has_flag_or_alarm_on_case(case.id)
+            if case.id in doubtful and case.label != "vulnerable" and not answers.has_flag_or_alarm_on_case(case.id)
         }
         failed = find_cases_arm_left_unread(labels, observed, answers.flagged) | doubted
         late, by_rung = observed.find_late_or_unreported_inputs(), {}
@@ -142,17 +129,12 @@ class ArmAnswerBuilder:
             by_rung[rung] = count_arm_failures_as_wrong(answers, labels, failed, late, doubted)
         proofs, answers = AcceptedExploitProofs(), by_rung["suspicion"]
         if arm.proofs:
-            proofs = find_accepted_exploit_proofs(
-                labels, matcher, evidence, rank_by_input(), answers
-            )
+            proofs = find_accepted_exploit_proofs(labels, matcher, evidence, rank_by_input(), answers)
 
         @cache
         def get_claims() -> dict[str, list[RankedFindingWithArm]]:
             return {
-                key: [
-                    RankedFindingWithArm(name, r, (key, i) in proofs.findings)
-                    for i, r in enumerate(rows)
-                ]
+                key: [RankedFindingWithArm(name, r, (key, i) in proofs.findings) for i, r in enumerate(rows)]
                 for key, rows in rank_by_input().items()
             }
 
@@ -160,23 +142,16 @@ class ArmAnswerBuilder:
         replies = [call.answer is not None for call in calls] if arm.language_models else None
         return ArmAnswersByRung(by_rung, get_claims, proofs, replies)
 
-    def _build_answers_by_arm_vote(
-        self, parts: list[ArmAnswersByRung], at_least: int
-    ) -> ArmAnswersByRung:
+    def _build_answers_by_arm_vote(self, parts: list[ArmAnswersByRung], at_least: int) -> ArmAnswersByRung:
         votes = {rung: [part.by_rung[rung] for part in parts] for rung in self._rungs}
-        return ArmAnswersByRung(
-            {rung: combine_arm_answers_by_vote(votes[rung], at_least) for rung in votes}
-        )
+        return ArmAnswersByRung({rung: combine_arm_answers_by_vote(votes[rung], at_least) for rung in votes})
 
     def _build_engine_arbitrated_answers(
         self, combination: CombinedArm, arms: dict[str, ArmAnswersByRung], engine: DetectorOutput
     ) -> ArmAnswersByRung:
         """Return a combined arm's answers, after its engine has ruled on each arm's findings."""
         assert combination.engine and isinstance(engine, DetectorFindingsByInput)
-        claims = {
-            k: self._arbitrate_findings_with_engine(combination, arms, engine, k)
-            for k in engine.inputs
-        }
+        claims = {k: self._arbitrate_findings_with_engine(combination, arms, engine, k) for k in engine.inputs}
         union = combine_arm_answers_by_vote(
             [arms[part].lowest_rung_answers for part in combination.list_component_arms()], 1
         )
@@ -190,9 +165,7 @@ class ArmAnswerBuilder:
                 # Where the engine failed a claim stands, but silence at a higher rung is no answer.
                 if rung != "suspicion":
                     failed.update(arms[combination.engine].lowest_rung_answers.failed)
-                parts.append(
-                    count_arm_failures_as_wrong(answers, self._labels, failed, late, doubted)
-                )
+                parts.append(count_arm_failures_as_wrong(answers, self._labels, failed, late, doubted))
             by_rung[rung] = combine_arm_answers_by_vote(parts, 1)
         return ArmAnswersByRung(by_rung, lambda: claims)
 
@@ -201,11 +174,7 @@ class ArmAnswerBuilder:
     ) -> DetectorCaseAnswers:
         findings = {}
         for key, rows in claims.items():
-            reaching = (
-                claim
-                for claim in rows
-                if claim.arm == arm and claim.ranked.is_finding_at_or_above_rung(rung)
-            )
+            reaching = (claim for claim in rows if claim.arm == arm and claim.ranked.is_finding_at_or_above_rung(rung))
             findings[key] = [self._keep_cwes_reaching_rung(claim, rung) for claim in reaching]
         return self.matchers[arm].match_findings_to_cases(self._labels.cases, findings)
 
@@ -233,9 +202,7 @@ class ArmAnswerBuilder:
             families_of = self._families.make_finding_family_lookup(self._terms.arms[part])
             for claim in arms[part].get_claims()[key]:
                 finding = claim.ranked.finding
-                ruling = arbiter.rank_claimed_finding(
-                    finding, families_of(finding), combination.lines or 0
-                )
+                ruling = arbiter.rank_claimed_finding(finding, families_of(finding), combination.lines or 0)
                 has_proof = claim.has_proof or not proved.isdisjoint(ruling.by)
                 claims.append(RankedFindingWithArm(part, ruling.claim, has_proof, ruling.families))
         return claims
@@ -245,21 +212,13 @@ class ArmAnswerBuilder:
         finding = claim.ranked.finding
         if (families := claim.families.get(rung)) is None:
             return finding
-        cwes = (
-            cwe
-            for cwe in finding.cwes
-            if families.intersection(self._families.find_families_of_cwes([cwe]))
-        )
+        cwes = (cwe for cwe in finding.cwes if families.intersection(self._families.find_families_of_cwes([cwe])))
         return replace(finding, cwes=tuple(cwes))
 
 
-def _inherit_component_proofs_replies(
-    whole: ArmAnswersByRung, parts: list[ArmAnswersByRung]
-) -> ArmAnswersByRung:
+def _inherit_component_proofs_replies(whole: ArmAnswersByRung, parts: list[ArmAnswersByRung]) -> ArmAnswersByRung:
     # A combined arm keeps its components' proofs of the cases that it flags, and has no others.
-    cases = (
-        set[str]().union(*(part.proofs.cases for part in parts)) & whole.lowest_rung_answers.flagged
-    )
+    cases = set[str]().union(*(part.proofs.cases for part in parts)) & whole.lowest_rung_answers.flagged
     cases -= set[str]().union(*(part.proofs.doubted for part in parts))
     asked = [part.replies for part in parts if part.replies is not None]
     return whole._replace(
@@ -268,9 +227,7 @@ def _inherit_component_proofs_replies(
     )
 
 
-def combine_arm_answers_by_vote(
-    parts: Sequence[DetectorCaseAnswers], at_least: int
-) -> DetectorCaseAnswers:
+def combine_arm_answers_by_vote(parts: Sequence[DetectorCaseAnswers], at_least: int) -> DetectorCaseAnswers:
     """Flag each case that at least `at_least` of several arms flagged."""
     # A failure has already been given its worst answer, so it can only do harm.
     votes = Counter(case for part in parts for case in part.flagged)
@@ -287,9 +244,7 @@ def combine_arm_answers_by_vote(
         set[str]().union(*(part.failed for part in parts)),
         set[str]().union(*lates) if len(lates) == len(parts) else None,
         set[str]().union(*(part.doubted for part in parts)),
-        combine_arm_answers_by_vote(
-            [part.answers_before_failure_penalty for part in parts], at_least
-        )
+        combine_arm_answers_by_vote([part.answers_before_failure_penalty for part in parts], at_least)
         if has_failures
         else None,
     )

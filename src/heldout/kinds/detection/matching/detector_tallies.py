@@ -63,21 +63,13 @@ def tally_detector_arms(
         ):
             evidence = report.evidence or {}
         explainer = ArmScoreExplainer(terms, labels, matchers, name, arm, evidence)
-        parts = {
-            part: arms[part].lowest_rung_answers for part in (combination.of if combination else ())
-        }
+        parts = {part: arms[part].lowest_rung_answers for part in (combination.of if combination else ())}
         plain = terms.list_component_arms(name)
-        reports = [
-            output
-            for part in plain
-            if isinstance(output := observed[part], DetectorFindingsByInput)
-        ]
+        reports = [output for part in plain if isinstance(output := observed[part], DetectorFindingsByInput)]
         slow = _find_inputs_over_time_budget(reports)
         lost = set[str]().union(*(report.list_failed_inputs() for report in reports)) - slow
         counter = partial(_ArmOutcomeCounter, terms, labels, units, name, explainer, parts)
-        whole = compared = counter(
-            arm, lost if terms.scoring > 1 else set()
-        ).tally_population_outcomes()
+        whole = compared = counter(arm, lost if terms.scoring > 1 else set()).tally_population_outcomes()
         doubtful = set[str]()
         if baseline_gets_benefit_of_doubt(terms, name, observed):
             doubtful.update(*(arms[part].lowest_rung_answers.failed for part in plain))
@@ -125,42 +117,26 @@ class _ArmOutcomeCounter:
 
     def __post_init__(self) -> None:
         self._unlocated, gates = self.labels.find_unlocated_fixed_cases(), self.terms.gates
-        self._has_proofs = (
-            self.terms.resolve_arm_definition(self.name).proofs or "demonstrated_rate" in gates
-        )
+        self._has_proofs = self.terms.resolve_arm_definition(self.name).proofs or "demonstrated_rate" in gates
 
     def tally_population_outcomes(self) -> PopulationHitMissTally:
         by_scope = self.labels.group_cases_and_changes_by_scope()
-        scopes = {
-            scope: self._tally_outcomes_by_slice(cases, scope) for scope, cases in by_scope.items()
-        }
-        outcomes = sorted(
-            map(self._build_case_outcome_row, self.labels.cases), key=lambda row: row.case
-        )
-        return PopulationHitMissTally(
-            scopes, self._tally_outcomes_by_slice(self.labels.cases, None), outcomes
-        )
+        scopes = {scope: self._tally_outcomes_by_slice(cases, scope) for scope, cases in by_scope.items()}
+        outcomes = sorted(map(self._build_case_outcome_row, self.labels.cases), key=lambda row: row.case)
+        return PopulationHitMissTally(scopes, self._tally_outcomes_by_slice(self.labels.cases, None), outcomes)
 
-    def _tally_outcomes_by_slice(
-        self, cases: Sequence[Case], scope: str | None
-    ) -> StratumHitMissTally:
+    def _tally_outcomes_by_slice(self, cases: Sequence[Case], scope: str | None) -> StratumHitMissTally:
         # A finding on no case is in no slice, so each slice answers for all of them.
         by_slice = group_cases_by_slice(cases)
-        slices = {
-            name: self._tally_outcomes_by_rung(part, scope) for name, part in by_slice.items()
-        }
+        slices = {name: self._tally_outcomes_by_rung(part, scope) for name, part in by_slice.items()}
         unmatched = self.arm.lowest_rung_answers.count_unmatched_findings(scope)
         details: dict[str, Any] = {"unmatched_findings": unmatched}
         if scope and (funnel := self.explainer.build_coverage_funnel(cases)):
             details["funnel"] = funnel
         return self._tally_outcomes_by_rung(cases, scope)._replace(slices=slices, details=details)
 
-    def _tally_outcomes_by_rung(
-        self, cases: Sequence[Case], scope: str | None
-    ) -> StratumHitMissTally:
-        whole = self._tally_outcomes_and_metric_trials(
-            cases, scope, self.arm.lowest_rung_answers, METRICS
-        )
+    def _tally_outcomes_by_rung(self, cases: Sequence[Case], scope: str | None) -> StratumHitMissTally:
+        whole = self._tally_outcomes_and_metric_trials(cases, scope, self.arm.lowest_rung_answers, METRICS)
         # All calls count in every scope, since a reply's validity does not depend on scope.
         if (replies := self.arm.replies) is not None:
             calls = [(self.name, number) for number in range(len(replies))]
@@ -170,17 +146,10 @@ class _ArmOutcomeCounter:
             if rung == "suspicion":
                 continue
             if self.terms.can_arm_reach_rung(self.name, rung):
-                rungs[rung] = self._tally_outcomes_and_metric_trials(
-                    cases, scope, answers, PER_RUNG_METRIC_NAMES
-                )
+                rungs[rung] = self._tally_outcomes_and_metric_trials(cases, scope, answers, PER_RUNG_METRIC_NAMES)
             # At a rung that it cannot reach, an arm's silence would pass any gate on false alarms.
-            elif nothing := {
-                metric: MetricHitsPerCase([], {})
-                for metric in self.terms.get_gate_bounds(rung=rung)
-            }:
-                rungs[rung] = StratumHitMissTally(
-                    dict.fromkeys(_CONFUSION_OUTCOME_NAMES, 0), nothing
-                )
+            elif nothing := {metric: MetricHitsPerCase([], {}) for metric in self.terms.get_gate_bounds(rung=rung)}:
+                rungs[rung] = StratumHitMissTally(dict.fromkeys(_CONFUSION_OUTCOME_NAMES, 0), nothing)
         return whole._replace(rungs=rungs)
 
     def _tally_outcomes_and_metric_trials(
@@ -192,9 +161,7 @@ class _ArmOutcomeCounter:
     ) -> StratumHitMissTally:
         proved = self.arm.proofs.cases if self._has_proofs else None
         scoring, trials = self.terms.scoring, {}
-        sheet = DetectorAnswersForMetrics(
-            cases, scope, self._unlocated, answers, scoring, proved, self.lost
-        )
+        sheet = DetectorAnswersForMetrics(cases, scope, self._unlocated, answers, scoring, proved, self.lost)
         for metric in metrics:
             rule = METRICS[metric]
             if not rule.of_cases or (rule.counts_unmatched and answers.unmatched is None):
@@ -202,9 +169,7 @@ class _ArmOutcomeCounter:
             if rule.of_cases.is_shown(sheet) or self.terms.has_gate_on_metric(metric):
                 trials[metric] = sheet.build_metric_trials(metric, self.units)
         found = Counter(self._classify_case_outcome(case, answers) for case in cases)
-        return StratumHitMissTally(
-            {outcome: found[outcome] for outcome in _CONFUSION_OUTCOME_NAMES}, trials
-        )
+        return StratumHitMissTally({outcome: found[outcome] for outcome in _CONFUSION_OUTCOME_NAMES}, trials)
 
     def _build_case_outcome_row(self, case: Case) -> ScoredCaseOutcome:
         answers, parts = self.arm.lowest_rung_answers, self.parts
@@ -223,9 +188,7 @@ class _ArmOutcomeCounter:
         if case.id in answers.failed and row.outcome in ("FN", "FP", "alarm"):
             row = replace(row, failed=True)
         if parts:
-            raised = (
-                name for name, part in parts.items() if part.has_flag_or_alarm_on_case(case.id)
-            )
+            raised = (name for name, part in parts.items() if part.has_flag_or_alarm_on_case(case.id))
             row = replace(row, flagged_by=[n for n in raised if case.id not in parts[n].failed])
         return row
 
@@ -234,9 +197,7 @@ class _ArmOutcomeCounter:
             return "execution_confirmed"
         reached = [
             rung
-            for rung, answers in (
-                self.arm.by_rung.items() if self.terms.uses_evidence_rungs else ()
-            )
+            for rung, answers in (self.arm.by_rung.items() if self.terms.uses_evidence_rungs else ())
             if answers.has_flag_or_alarm_on_case(case.id)
             and (case.label == "vulnerable" or case.id not in answers.failed)
         ]

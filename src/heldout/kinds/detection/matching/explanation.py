@@ -22,7 +22,7 @@ from heldout.scoring.finding_details import (
     FindingRungsAndGapsSummary,
     FindingWithMatchedCases,
     UndistinguishedVulnFixPair,
-    VulnFixPairFailureReason,
+    WrongPairAnswerReason,
 )
 from heldout.scoring.kind_scoring import FindingDetailsProvider
 
@@ -35,14 +35,11 @@ class ArmScoreExplainer(FindingDetailsProvider):
         matchers: Mapping[str, FindingToCaseMatcher],
         name: str,
         arm: ArmAnswersByRung,
-        evidence: dict[str, DetectorEvidenceForInput]
-        | None,  # By input. None unless the arm has contracts.
+        evidence: dict[str, DetectorEvidenceForInput] | None,  # By input. None unless the arm has contracts.
     ) -> None:
         self._labels, self._matchers = labels, matchers
         self._name, self._arm, self._evidence = name, arm, evidence
-        self._declared = DeclaredContractsAndModels.from_arm_declarations(
-            terms.resolve_arm_definition(name)
-        )
+        self._declared = DeclaredContractsAndModels.from_arm_declarations(terms.resolve_arm_definition(name))
         self._questions = dict(self._find_evidence_questions_by_case(evidence)) if evidence else {}
 
     @cached_property
@@ -87,14 +84,8 @@ class ArmScoreExplainer(FindingDetailsProvider):
         tiers = []
         for key, claims in self._arm.get_claims().items():
             with_proofs = self._pair_findings_with_cases([c for c in claims if c.has_proof], key)
-            tiers += [
-                self._get_finding_rung_after_proofs(claim, cases) for claim, cases in with_proofs
-            ]
-            tiers += [
-                self._get_finding_rung_after_proofs(claim, [])
-                for claim in claims
-                if not claim.has_proof
-            ]
+            tiers += [self._get_finding_rung_after_proofs(claim, cases) for claim, cases in with_proofs]
+            tiers += [self._get_finding_rung_after_proofs(claim, []) for claim in claims if not claim.has_proof]
         kept = Counter(tier for tier in tiers if tier[1] != "engine_satisfied")
         order = sorted(kept, key=lambda tier: (-EVIDENCE_RUNGS_IN_ORDER.index(tier[0]), tier[1]))
         return FindingRungsAndGapsSummary(
@@ -113,19 +104,14 @@ class ArmScoreExplainer(FindingDetailsProvider):
         contradicted = self._find_cases_with_dropped_finding()
         for scope, cases in self._labels.group_cases_by_scope().items():
             by_id = {case.id: case for case in cases}
-            pairs = [
-                (by_id[one], by_id[fix])
-                for one, fix in list_located_vulnerable_fix_pairs(cases, unlocated)
-            ]
+            pairs = [(by_id[one], by_id[fix]) for one, fix in list_located_vulnerable_fix_pairs(cases, unlocated)]
             for case, fix in sorted(pairs, key=lambda pair: pair[0].name):
                 is_found, is_alarm = case.id in answers.flagged, fix.id in answers.flagged
                 if is_found and not is_alarm:
                     continue
                 undecided = self.find_why_arm_left_case_undecided(case)
-                outcomes = map(
-                    self._declared.get_question_outcome, self._questions.get(case.id, ())
-                )
-                reasons: dict[VulnFixPairFailureReason, object] = {
+                outcomes = map(self._declared.get_question_outcome, self._questions.get(case.id, ()))
+                reasons: dict[WrongPairAnswerReason, object] = {
                     "failed": case.id in answers.failed or fix.id in answers.failed,
                     "flags_both": is_found,
                     "reversed": is_alarm,
@@ -165,13 +151,7 @@ class ArmScoreExplainer(FindingDetailsProvider):
         return {
             case.id
             for key, claims in self._arm.get_claims().items()
-            if (
-                dropped := [
-                    claim
-                    for claim in claims
-                    if not claim.ranked.is_finding_at_or_above_rung("suspicion")
-                ]
-            )
+            if (dropped := [claim for claim in claims if not claim.ranked.is_finding_at_or_above_rung("suspicion")])
             for _, cases in self._pair_findings_with_cases(dropped, key)
             for case in cases
         }
@@ -197,10 +177,7 @@ class ArmScoreExplainer(FindingDetailsProvider):
         matcher = self._matchers[self._name]
         for key, cases in self._cases_by_input.items():
             if evidence := by_input.get(key):
-                sites = [
-                    self._declared.make_finding_from_question(question)
-                    for question in evidence.questions
-                ]
+                sites = [self._declared.make_finding_from_question(question) for question in evidence.questions]
                 for case_id, near in matcher.find_candidate_findings_by_case(cases, sites).items():
                     if near:
                         yield case_id, [evidence.questions[index] for index in near]

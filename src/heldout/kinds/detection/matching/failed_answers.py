@@ -9,9 +9,7 @@ from heldout.kinds.detection.findings import DetectorFindingsByInput
 from heldout.kinds.detection.matching.match_findings import DetectorCaseAnswers
 
 
-def find_cases_arm_left_unread(
-    labels: Labels, observed: DetectorFindingsByInput, flagged: set[str]
-) -> set[str]:
+def find_cases_arm_left_unread(labels: Labels, observed: DetectorFindingsByInput, flagged: set[str]) -> set[str]:
     """Return the cases on a failed input, and the unflagged ones in a file that was not read."""
     if observed.ran is None and observed.evidence is None and observed.remarks is None:
         return set()
@@ -31,8 +29,7 @@ def find_cases_arm_left_unread(
     return {
         case.id
         for case in labels.cases
-        if not observed.has_report_for_input(case.input)
-        or (case.id not in flagged and is_unread(case))
+        if not observed.has_report_for_input(case.input) or (case.id not in flagged and is_unread(case))
     }
 
 
@@ -111,9 +108,7 @@ class UnreadFileMistakeChecker:
         return (
             change.id in self._cases
             and self._answers.has_alarm_on_ordinary_change(change, scope)
-            and not self._answers.answers_before_failure_penalty.has_alarm_on_ordinary_change(
-                change, scope
-            )
+            and not self._answers.answers_before_failure_penalty.has_alarm_on_ordinary_change(change, scope)
         )
 
     def is_wrong_pair_due_to_unread_file(self, case: Case) -> bool:

@@ -53,9 +53,7 @@ class DetectorCaseAnswers(NamedTuple):
         return scope in scopes if scope else bool(scopes)
 
 
-def convert_verdicts_to_case_answers(
-    labels: Labels, observed: DetectorVerdictsByCase
-) -> DetectorCaseAnswers:
+def convert_verdicts_to_case_answers(labels: Labels, observed: DetectorVerdictsByCase) -> DetectorCaseAnswers:
     # A verdict names no family, so a flagged ordinary change is an alarm in every family.
     flagged = {case_id for case_id, verdict in observed.flagged.items() if verdict}
     scopes = labels.group_cases_by_scope()
@@ -69,18 +67,14 @@ def convert_verdicts_to_case_answers(
 class FindingToCaseMatcher:
     """The test of whether a finding is at a case's place and of its family, for one arm."""
 
-    def __init__(
-        self, families: CweFamilyTable, rule: FindingToCaseMatchSettings, arm: Arm
-    ) -> None:
+    def __init__(self, families: CweFamilyTable, rule: FindingToCaseMatchSettings, arm: Arm) -> None:
         self.families, self.rule, self.arm = families, rule, arm
         self._family_of_rule = {row.rule: row.family for row in arm.rules}
 
     def copy_with_matching_rule(self, rule: FindingToCaseMatchSettings) -> "FindingToCaseMatcher":
         return FindingToCaseMatcher(self.families, rule, self.arm)
 
-    def do_rule_or_cwes_fit_family(
-        self, rule: str, cwes: tuple[int, ...], family: str, accepted: Set[int]
-    ) -> bool:
+    def do_rule_or_cwes_fit_family(self, rule: str, cwes: tuple[int, ...], family: str, accepted: Set[int]) -> bool:
         if self.rule.any_family:
             return True
         if rule in self._family_of_rule:
@@ -88,13 +82,9 @@ class FindingToCaseMatcher:
         return not accepted.isdisjoint(cwes)
 
     def does_finding_fit_case_family(self, finding: Finding, case: Case) -> bool:
-        return self.do_rule_or_cwes_fit_family(
-            finding.rule, finding.cwes, case.family, self._get_accepted_cwes(case)
-        )
+        return self.do_rule_or_cwes_fit_family(finding.rule, finding.cwes, case.family, self._get_accepted_cwes(case))
 
-    def find_candidate_findings_by_case(
-        self, cases: list[Case], findings: Sequence[Finding]
-    ) -> dict[str, list[int]]:
+    def find_candidate_findings_by_case(self, cases: list[Case], findings: Sequence[Finding]) -> dict[str, list[int]]:
         """Return, for each case of one input, the indexes of the findings that could answer it."""
         lookup, candidates = _FindingsByFile(findings, cases), {}
         for case in cases:
@@ -102,23 +92,17 @@ class FindingToCaseMatcher:
             candidates[case.id] = [
                 index
                 for index in lookup.find_findings_near_case(case, self.rule.lines)
-                if self.do_rule_or_cwes_fit_family(
-                    findings[index].rule, findings[index].cwes, case.family, accepted
-                )
+                if self.do_rule_or_cwes_fit_family(findings[index].rule, findings[index].cwes, case.family, accepted)
             ]
         return candidates
 
-    def find_cases_with_matching_finding(
-        self, cases: list[Case], findings: Sequence[Finding]
-    ) -> set[str]:
+    def find_cases_with_matching_finding(self, cases: list[Case], findings: Sequence[Finding]) -> set[str]:
         # Unlike `find_candidates`, this stops at each case's first finding.
         find_near, lines = _FindingsByFile(findings, ()).find_findings_near_case, self.rule.lines
         return {
             case.id
             for case in cases
-            if any(
-                self.does_finding_fit_case_family(findings[i], case) for i in find_near(case, lines)
-            )
+            if any(self.does_finding_fit_case_family(findings[i], case) for i in find_near(case, lines))
         }
 
     def match_findings_to_cases(
@@ -126,26 +110,18 @@ class FindingToCaseMatcher:
     ) -> DetectorCaseAnswers:
         cases_by_input, scope_cwes = group_cases_by_input(cases), defaultdict[str, set[int]](set)
         for case in chain.from_iterable(cases_by_input.values()):
-            scope_cwes[case.family_ecosystem_scope] |= self.families.get_family_cwes(
-                case.family
-            ).union(case.accepts)
+            scope_cwes[case.family_ecosystem_scope] |= self.families.get_family_cwes(case.family).union(case.accepts)
         flagged, unmatched = set[str](), defaultdict[str | None, Counter[str | None]](Counter)
         for input_id, asked in cases_by_input.items():
             findings, repository = by_input[input_id], asked[0].group
-            matches = pair_findings_to_cases_per_family(
-                asked, self.find_candidate_findings_by_case(asked, findings)
-            )
+            matches = pair_findings_to_cases_per_family(asked, self.find_candidate_findings_by_case(asked, findings))
             flagged.update(case_id for _, case_id in matches)
             used = {index for index, _ in matches}
             spare = Counter((f.rule, f.cwes) for i, f in enumerate(findings) if i not in used)
             unmatched[None][repository] += spare.total()
             # An alarm counts against its family even where the input has no case of that family.
             ecosystems = {case.ecosystem for case in asked}
-            for scope in (
-                {case.family_ecosystem_scope for case in asked}
-                if self.rule.any_family
-                else scope_cwes
-            ):
+            for scope in {case.family_ecosystem_scope for case in asked} if self.rule.any_family else scope_cwes:
                 family, _, ecosystem = scope.partition("/")
                 if ecosystem in ecosystems:
                     unmatched[scope][repository] += sum(
@@ -154,10 +130,7 @@ class FindingToCaseMatcher:
                         if self.do_rule_or_cwes_fit_family(rule, cwes, family, scope_cwes[scope])
                     )
         changes = (case for case in cases if case.label == "ordinary")
-        alarms = {
-            c.id: self._list_scopes_alarmed_on_change(c, by_input[c.input], scope_cwes)
-            for c in changes
-        }
+        alarms = {c.id: self._list_scopes_alarmed_on_change(c, by_input[c.input], scope_cwes) for c in changes}
         return DetectorCaseAnswers(flagged, dict(unmatched), alarms)
 
     def _get_accepted_cwes(self, case: Case) -> frozenset[int]:
@@ -173,10 +146,7 @@ class FindingToCaseMatcher:
             scope
             for scope, cwes in sorted(scope_cwes.items())
             if scope.endswith(f"/{change.ecosystem}")
-            and any(
-                self.do_rule_or_cwes_fit_family(f.rule, f.cwes, scope.partition("/")[0], cwes)
-                for f in inside
-            )
+            and any(self.do_rule_or_cwes_fit_family(f.rule, f.cwes, scope.partition("/")[0], cwes) for f in inside)
         ]
 
 
@@ -206,18 +176,12 @@ class _FindingsByFile:
             yield from (index for _, index in rows)
 
 
-def pair_findings_to_cases_per_family(
-    cases: list[Case], candidates: dict[str, list[int]]
-) -> list[tuple[int, str]]:
+def pair_findings_to_cases_per_family(cases: list[Case], candidates: dict[str, list[int]]) -> list[tuple[int, str]]:
     """Pair finding indexes with case ids. A finding serves at most one case of each family."""
     families = defaultdict[str, dict[str, list[int]]](dict)
     for case in cases:
         families[case.family][case.id] = candidates[case.id]
-    return [
-        pair
-        for family in families.values()
-        for pair in _find_maximum_bipartite_matching(family).items()
-    ]
+    return [pair for family in families.values() for pair in _find_maximum_bipartite_matching(family).items()]
 
 
 def _find_maximum_bipartite_matching(candidates: dict[str, list[int]]) -> dict[int, str]:

@@ -38,30 +38,22 @@ def find_wrong_path_or_family_misses(
     missed = group_cases_by_input([c for c in vulnerable.values() if c.id not in answers.flagged])
     doubtful = {case for case in in_doubt if case in vulnerable and case not in answers.flagged}
     by_place, others = (
-        matcher.copy_with_matching_rule(
-            FindingToCaseMatchSettings(matcher.rule.lines, any_family=True)
-        ),
+        matcher.copy_with_matching_rule(FindingToCaseMatchSettings(matcher.rule.lines, any_family=True)),
         [],
     )
     for key in missed.keys() & aligned.observed.inputs.keys():
         findings = aligned.observed.inputs[key]
         near = by_place.find_candidate_findings_by_case(missed[key], findings)
         pairs = ((case, findings[index]) for case in missed[key] for index in near[case.id])
-        others += [
-            (case, f) for case, f in pairs if not matcher.does_finding_fit_case_family(f, case)
-        ]
-    rules = Counter(
-        row[1:] for row in {(c.id, c.family_ecosystem_scope, f.rule, f.cwes) for c, f in others}
-    )
+        others += [(case, f) for case, f in pairs if not matcher.does_finding_fit_case_family(f, case)]
+    rules = Counter(row[1:] for row in {(c.id, c.family_ecosystem_scope, f.rule, f.cwes) for c, f in others})
     slips = PathAndCweMismatchSummary(
         mended_inputs=aligned.observed.count_path_corrected_reports(),
         path_changes=aligned.changes,
         doubtful_misses=len(doubtful),
         doubtful_alarms=len((in_doubt & answers.failed) - vulnerable.keys()),
         other_family_misses=len({case.id for case, _ in others}),
-        other_family=[
-            WrongCweFamilyRuleMisses(*row, count) for row, count in sorted(rules.items())
-        ],
+        other_family=[WrongCweFamilyRuleMisses(*row, count) for row, count in sorted(rules.items())],
     )
     # A finding with no family at all may be of the case's family.
     families_of = matcher.families.make_finding_family_lookup(matcher.arm)
@@ -82,9 +74,7 @@ def find_cases_with_ambiguous_path(
         set[str](),
     )
     for key, possible_files in aligned.possible_files.items():
-        for files, findings in _group_findings_by_possible_files(
-            possible_files, aligned.observed.inputs[key]
-        ):
+        for files, findings in _group_findings_by_possible_files(possible_files, aligned.observed.inputs[key]):
             # One name stands for all these files, so that no finding is copied for each.
             near = [
                 replace(c, places=tuple(replace(p, path="?") for p in c.places if p.path == file))

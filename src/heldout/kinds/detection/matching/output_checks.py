@@ -11,39 +11,28 @@ from heldout.statistics.clusters import make_independent_case_sample
 _FIX_AND_REHEARSE_ADVICE = "This says nothing about the arm's quality. Fix the cause, and rehearse."
 
 
-def require_evidence_fits_contracts(
-    observed: DetectorFindingsByInput, arm: str, terms: Terms
-) -> None:
+def require_evidence_fits_contracts(observed: DetectorFindingsByInput, arm: str, terms: Terms) -> None:
     # After a blind run nobody may see the evidence, so no message here quotes any.
     planned, by_input = terms.arms[arm], observed.evidence or {}
-    reported = {
-        key for key in observed.inputs if planned.contracts and observed.has_report_for_input(key)
-    }
+    reported = {key for key in observed.inputs if planned.contracts and observed.has_report_for_input(key)}
     unbacked = (found for key, found in observed.inputs.items() if key not in reported)
     if by_input.keys() != reported or (planned.contracts and any(unbacked)):
         message = f"The evidence of {arm} does not cover exactly the inputs that its plan requires."
         raise Invalid("evidence_missing", message, _FIX_AND_REHEARSE_ADVICE)
     declared = DeclaredContractsAndModels.from_arm_declarations(planned)
     for key, evidence in by_input.items():
-        if reasons := sorted(
-            {breach.reason for breach in find_contract_breaches(evidence, declared)}
-        ):
+        if reasons := sorted({breach.reason for breach in find_contract_breaches(evidence, declared)}):
             message = f"The evidence of {arm} breaks its contracts: {format_list(reasons)}."
             raise Invalid("bad_evidence", message, _FIX_AND_REHEARSE_ADVICE)
         if evidence_has_free_text(evidence, declared):
             message = f"The evidence of {arm} was sealed with its free text, which a release shows."
             raise Invalid("bad_evidence", message, _FIX_AND_REHEARSE_ADVICE)
-        if (
-            evidence.input != key
-            or declared.list_findings_in_evidence(evidence) != observed.inputs[key]
-        ):
+        if evidence.input != key or declared.list_findings_in_evidence(evidence) != observed.inputs[key]:
             message = f"The evidence of {arm} is for another input, or contradicts its findings."
             raise Invalid("evidence_contradicted", message, _FIX_AND_REHEARSE_ADVICE)
 
 
-def require_arm_did_real_analysis(
-    observed: DetectorFindingsByInput, arm: str, terms: Terms
-) -> None:
+def require_arm_did_real_analysis(observed: DetectorFindingsByInput, arm: str, terms: Terms) -> None:
     """Refuse an arm that read nothing, never called its model, or matched no listed rule."""
     planned = terms.arms[arm]
     if planned.engine and not planned.contracts:
@@ -54,22 +43,16 @@ def require_arm_did_real_analysis(
     all_evidence = (observed.evidence or {}).values()
     for ecosystem in terms.list_contract_ecosystems(arm):
         if not any(evidence.end.bytes.get(ecosystem) for evidence in all_evidence):
-            raise Invalid(
-                "nothing_read", f"{arm} read no bytes of {ecosystem}.", _FIX_AND_REHEARSE_ADVICE
-            )
+            raise Invalid("nothing_read", f"{arm} read no bytes of {ecosystem}.", _FIX_AND_REHEARSE_ADVICE)
     if planned.language_models and not _count_model_calls(observed):
-        raise Invalid(
-            "no_call", f"{arm} never called its language model.", _FIX_AND_REHEARSE_ADVICE
-        )
+        raise Invalid("no_call", f"{arm} never called its language model.", _FIX_AND_REHEARSE_ADVICE)
 
 
 def require_enough_model_calls(observed: DetectorFindingsByInput, arm: str, terms: Terms) -> None:
     if not terms.arms[arm].language_models:
         return
     calls, bound = _count_model_calls(observed), terms.gates["valid_reply_rate"]
-    if not passes_gate(
-        terms.confidence, "valid_reply_rate", bound, make_independent_case_sample(calls, calls)
-    ):
+    if not passes_gate(terms.confidence, "valid_reply_rate", bound, make_independent_case_sample(calls, calls)):
         raise Insufficient(
             "insufficient",
             f"{arm} made too few calls for any replies to pass valid_reply_rate.",

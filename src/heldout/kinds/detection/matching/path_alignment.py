@@ -38,9 +38,7 @@ class PathAlignedFindings(NamedTuple):
 class _ReportPathsVersusCaseFiles:
     """The paths in one input's report, compared with the files of that input's cases."""
 
-    def __init__(
-        self, observed: DetectorFindingsByInput, key: str, files: set[str], group: str | None
-    ) -> None:
+    def __init__(self, observed: DetectorFindingsByInput, key: str, files: set[str], group: str | None) -> None:
         self.files, self.group = files, group
         self.paths = {finding.path for finding in observed.inputs[key] if finding.path}
         self.paths.update(observed.get_files_arm_could_not_read(key))
@@ -50,38 +48,28 @@ class _ReportPathsVersusCaseFiles:
         self.index = PathSuffixIndex(files, self.paths)
         self.matches = self.index.find_path_prefix_changes(self.paths)
         self.best_change = _find_best_path_prefix_change(self.matches)
-        self.is_in_named_folder = (
-            observed.get_unread_and_path_status(key).paths == "in_named_folder"
-        )
+        self.is_in_named_folder = observed.get_unread_and_path_status(key).paths == "in_named_folder"
 
     def count_files_matched_by_prefix(self, change: PathPrefixRewrite) -> int:
         return len(self.matches.get(change, ()))
 
 
-def align_finding_paths_to_case_files(
-    observed: DetectorFindingsByInput, labels: Labels
-) -> PathAlignedFindings:
+def align_finding_paths_to_case_files(observed: DetectorFindingsByInput, labels: Labels) -> PathAlignedFindings:
     reports, possible = {}, {}
     for key, (group, files) in _group_case_files_by_input(labels).items():
         if observed.get_unread_and_path_status(key).paths in ("checked", "mended"):
-            possible[key] = _match_unknown_paths_by_base_name(
-                observed.get_unread_and_path_status(key).strays, files
-            )
+            possible[key] = _match_unknown_paths_by_base_name(observed.get_unread_and_path_status(key).strays, files)
         else:
             reports[key] = _ReportPathsVersusCaseFiles(observed, key, files, group)
     pooled = defaultdict[PathPrefixRewrite, set[str]](set)
     for report in reports.values():
         for change, files in report.matches.items():
             # A report whose paths a change leaves as they are is no evidence for that change.
-            if change == NO_PATH_PREFIX_CHANGE or any(
-                change.rewrite_path_prefix(p) != p for p in report.paths
-            ):
+            if change == NO_PATH_PREFIX_CHANGE or any(change.rewrite_path_prefix(p) != p for p in report.paths):
                 # A file counts once, however many commits of its repository are inputs.
                 pooled[change].update(f"{report.group} {file}" for file in files)
     common = _find_best_path_prefix_change(pooled)
-    is_as_written = (
-        not common and len(pooled[NO_PATH_PREFIX_CHANGE]) >= MIN_PATHS_TO_TRUST_PREFIX_CHANGE
-    )
+    is_as_written = not common and len(pooled[NO_PATH_PREFIX_CHANGE]) >= MIN_PATHS_TO_TRUST_PREFIX_CHANGE
     changed = defaultdict[PathPrefixRewrite, set[str]](set)
     inputs, evidence = dict(observed.inputs), dict(observed.evidence or {})
     remarks = dict(observed.remarks or {})
@@ -94,9 +82,7 @@ def align_finding_paths_to_case_files(
         for change in set(moves.values()):
             changed[change].add(key)
         new = {path: change.rewrite_path_prefix(path) for path, change in moves.items()}
-        list_files = partial(
-            _list_case_files_path_may_mean, report, untrusted, not (common or is_as_written)
-        )
+        list_files = partial(_list_case_files_path_may_mean, report, untrusted, not (common or is_as_written))
         # An unread file counts against the arm, so each file that its path may mean does too.
         unread = {new.get(path, path) for path in observed.get_files_arm_could_not_read(key)}
         unread.update(*map(list_files, unread - report.files))
@@ -110,12 +96,8 @@ def align_finding_paths_to_case_files(
         paths = {finding.path for finding in inputs[key]} - report.files
         possible[key] = {path: found for path in paths if path and (found := list_files(path))}
     aligned = replace(observed, inputs=inputs, evidence=evidence or None, remarks=remarks or None)
-    changes = [
-        FindingPathPrefixCorrection(*change, len(keys)) for change, keys in sorted(changed.items())
-    ]
-    return PathAlignedFindings(
-        aligned, changes, {k: paths for k, paths in possible.items() if paths}
-    )
+    changes = [FindingPathPrefixCorrection(*change, len(keys)) for change, keys in sorted(changed.items())]
+    return PathAlignedFindings(aligned, changes, {k: paths for k, paths in possible.items() if paths})
 
 
 def _group_case_files_by_input(labels: Labels) -> dict[str, tuple[str | None, set[str]]]:
@@ -127,16 +109,12 @@ def _group_case_files_by_input(labels: Labels) -> dict[str, tuple[str | None, se
     return found
 
 
-def _match_unknown_paths_by_base_name(
-    strays: Sequence[str], files: set[str]
-) -> dict[str, list[str]]:
+def _match_unknown_paths_by_base_name(strays: Sequence[str], files: set[str]) -> dict[str, list[str]]:
     """Return, for each reported path that is not a file, the files with the same base name."""
     index, every = PathSuffixIndex(files, strays), sorted(files)
     # A hashed path may mean any file, since its base name cannot be seen.
     return {
-        path: every
-        if _HASHED_PATH_PATTERN.fullmatch(path)
-        else index.find_files_with_same_base_name(path)
+        path: every if _HASHED_PATH_PATTERN.fullmatch(path) else index.find_files_with_same_base_name(path)
         for path in strays
     }
 
@@ -157,9 +135,9 @@ def _choose_path_prefix_change(
 ) -> PathPrefixRewrite:
     unwrapping = PathPrefixRewrite(1, "") if report.is_in_named_folder else None
     for change in (report.best_change, common, unwrapping):
-        if change and report.count_files_matched_by_prefix(
-            change
-        ) > report.count_files_matched_by_prefix(NO_PATH_PREFIX_CHANGE):
+        if change and report.count_files_matched_by_prefix(change) > report.count_files_matched_by_prefix(
+            NO_PATH_PREFIX_CHANGE
+        ):
             return change
     return NO_PATH_PREFIX_CHANGE
 
@@ -196,7 +174,6 @@ def _rewrite_evidence_paths(
     evidence: DetectorEvidenceForInput, new: Mapping[str, str], unread: tuple[str, ...]
 ) -> DetectorEvidenceForInput:
     questions = tuple(
-        replace(q, packet=replace(q.packet, path=new.get(q.packet.path, q.packet.path)))
-        for q in evidence.questions
+        replace(q, packet=replace(q.packet, path=new.get(q.packet.path, q.packet.path))) for q in evidence.questions
     )
     return replace(evidence, questions=questions, end=replace(evidence.end, unread=unread))

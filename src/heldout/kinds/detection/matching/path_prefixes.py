@@ -58,9 +58,7 @@ class PathSuffixIndex:
 
     def find_files_differing_by_prefix(self, path: str) -> list[str]:
         """Return the files that a path may mean, if it has a prefix too many or too few."""
-        return sorted(
-            {*self.find_files_ending_with(path), *self.find_files_that_are_path_suffixes(path)}
-        )
+        return sorted({*self.find_files_ending_with(path), *self.find_files_that_are_path_suffixes(path)})
 
     def find_path_prefix_changes(self, paths: Collection[str]) -> dict[PathPrefixRewrite, set[str]]:
         """Return each change of prefix that turns some paths into files, with those files."""

@@ -28,9 +28,7 @@ from heldout.kinds.detection.output.verdict_table import read_verdict_tables
 from heldout.kinds.kind_intake import TABLE_FILE_NAME_PATTERN, ArmOutputReadingContext
 from heldout.kinds.sources import Output
 
-_MAP_RULES_TO_FAMILIES_ADVICE = (
-    "In the plan, map rules to families in [arms.{}.rules], or set any_family."
-)
+_MAP_RULES_TO_FAMILIES_ADVICE = "In the plan, map rules to families in [arms.{}.rules], or set any_family."
 _SARIF_SUFFIX_PATTERN = re.compile(r"\.sarif(\.json)?(\.gz)?$", re.IGNORECASE)
 _JSON_SUFFIX_PATTERN = re.compile(r"\.json(\.gz)?$", re.IGNORECASE)
 EVIDENCE_SUFFIX_PATTERN = re.compile(r"(\.evidence)?\.jsonl(\.gz)?$", re.IGNORECASE)
@@ -53,19 +51,12 @@ def list_detector_output_files(folder: Path, reading: ArmOutputReadingContext) -
     return reports or [file for file in everything if TABLE_FILE_NAME_PATTERN.search(file.name)]
 
 
-def read_detector_output(
-    files: dict[Path, bytes], output: Output, reading: ArmOutputReadingContext
-) -> DetectorOutput:
+def read_detector_output(files: dict[Path, bytes], output: Output, reading: ArmOutputReadingContext) -> DetectorOutput:
     file, data = next(iter(files.items()))
     is_evidence = reading.terms.arms[reading.arm].contracts
-    named = (
-        is_evidence
-        or _SARIF_SUFFIX_PATTERN.search(file.name)
-        or _JSON_SUFFIX_PATTERN.search(file.name)
-    )
+    named = is_evidence or _SARIF_SUFFIX_PATTERN.search(file.name) or _JSON_SUFFIX_PATTERN.search(file.name)
     if named or (
-        not TABLE_FILE_NAME_PATTERN.search(file.name)
-        and re.match(r"\s*\{", decode_file_bytes_to_text(data, file))
+        not TABLE_FILE_NAME_PATTERN.search(file.name) and re.match(r"\s*\{", decode_file_bytes_to_text(data, file))
     ):
         observed = _read_findings_from_reports(files, output, reading)
         require_findings_can_match_cases(observed, reading)
@@ -98,9 +89,7 @@ def _read_findings_from_reports(
         )
         others = sources.setdefault(input_id, [])
         # Two OSSF CVEs can share a commit, and each may have its own copy of the report.
-        renamed = all(
-            stem.lower() != _strip_report_file_extension(f, folder).lower() for f in others
-        )
+        renamed = all(stem.lower() != _strip_report_file_extension(f, folder).lower() for f in others)
         if others and not (manifest.ids_name_inputs and renamed and found[input_id] == report):
             raise Invalid(
                 "duplicate_input",
@@ -110,28 +99,21 @@ def _read_findings_from_reports(
         others.append(file)
         found[input_id] = report
     if len(found) < len(manifest.inputs):
-        missing = sorted(
-            name for key, name in manifest.make_input_display_names().items() if key not in found
-        )
+        missing = sorted(name for key, name in manifest.make_input_display_names().items() if key not in found)
         raise Invalid(
             "missing_input",
-            f"{output.path} has no report on {format_count(len(missing), 'input')}: "
-            f"{format_list(missing)}.",
+            f"{output.path} has no report on {format_count(len(missing), 'input')}: {format_list(missing)}.",
             f"Give a folder with one file for each, named like {missing[0]}.{reader.suffix}.",
             missing=missing,
         )
     reader.require_clones_for_opaque_paths()
     evidence = {key: row.evidence for key, row in found.items() if row.evidence}
-    remarks = {
-        key: row.remarks for key, row in found.items() if row.remarks != UnreadFilesAndPathStatus()
-    }
+    remarks = {key: row.remarks for key, row in found.items() if row.remarks != UnreadFilesAndPathStatus()}
     inputs = {key: row.findings for key, row in found.items()}
     return DetectorFindingsByInput(inputs, evidence=evidence or None, remarks=remarks or None)
 
 
-def _match_report_files_to_inputs(
-    files: list[Path], folder: Path, manifest: Manifest
-) -> dict[Path, str]:
+def _match_report_files_to_inputs(files: list[Path], folder: Path, manifest: Manifest) -> dict[Path, str]:
     if files == [folder] and len(manifest.inputs) == 1:
         return {folder: manifest.inputs[0].id}
     names, inputs = manifest.index_input_ids_by_user_name(), {}
@@ -155,9 +137,7 @@ def _match_report_files_to_inputs(
     return inputs
 
 
-def require_findings_can_match_cases(
-    observed: DetectorFindingsByInput, reading: ArmOutputReadingContext
-) -> None:
+def require_findings_can_match_cases(observed: DetectorFindingsByInput, reading: ArmOutputReadingContext) -> None:
     terms, census = reading.terms, reading.census
     if placeless := census.sum_census_counter_over_scopes("placeless"):
         raise Invalid(
@@ -182,9 +162,7 @@ def require_findings_can_match_cases(
             )
 
 
-def require_finding_in_planned_family(
-    observed: DetectorFindingsByInput, reading: ArmOutputReadingContext
-) -> None:
+def require_finding_in_planned_family(observed: DetectorFindingsByInput, reading: ArmOutputReadingContext) -> None:
     """Refuse findings that would score zero, which is more often a mistake than a result."""
     assert isinstance(reading.kind, DetectionPopulationKind)
     counts = count_findings_by_family(observed, reading.terms, reading.arm, reading.kind)

@@ -36,8 +36,7 @@ from heldout.projections.results import Result
 _MAX_EVIDENCE_LINE_CHARS = 1 << 20
 _MAX_REPORTED_EVIDENCE_FAULTS = 1000
 _UNKNOWN_PACKET_DIGEST_MESSAGE = (
-    "no packet has that digest, "
-    "which is of its JSON with sorted keys, no spaces, no \\u escapes and no newline"
+    "no packet has that digest, which is of its JSON with sorted keys, no spaces, no \\u escapes and no newline"
 )
 
 
@@ -86,9 +85,7 @@ class EvidenceFileParser:
         """Check the evidence against the declared contracts and the planned detector `version`."""
         # A line that could not be read would make others look wrong that are not.
         if not self._is_parsed:
-            return EvidenceWithFaults(
-                self._path, DetectorEvidenceForInput((), EvidenceFileFooter({})), self._faults
-            )
+            return EvidenceWithFaults(self._path, DetectorEvidenceForInput((), EvidenceFileFooter({})), self._faults)
         self._check_evidence_header_and_end(declared, version)
         numbers: dict[int, int] = {}
         evidence = DetectorEvidenceForInput(
@@ -105,9 +102,7 @@ class EvidenceFileParser:
         # Not splitlines, which also splits at characters that JSON lets a string hold.
         for number, line in enumerate(text.split("\n"), 1):
             if len(line) > _MAX_EVIDENCE_LINE_CHARS:
-                self._add_evidence_fault(
-                    number, "too_large", f"it is over {_MAX_EVIDENCE_LINE_CHARS:,} characters"
-                )
+                self._add_evidence_fault(number, "too_large", f"it is over {_MAX_EVIDENCE_LINE_CHARS:,} characters")
             elif line.strip() and (row := self._parse_evidence_line(number, line)):
                 yield row
             # If the first line is not JSON, the file is not JSON Lines, and every line would fail.
@@ -129,9 +124,7 @@ class EvidenceFileParser:
             return _NumberedEvidenceLine(number, record, packet_digest)
         return None
 
-    def _check_evidence_header_and_end(
-        self, declared: DeclaredContractsAndModels, version: str | None
-    ) -> None:
+    def _check_evidence_header_and_end(self, declared: DeclaredContractsAndModels, version: str | None) -> None:
         first, last = self._lines[0], self._lines[-1]
         for row in self._lines:
             if isinstance(row.record, EvidenceFileHeader) != (row is first):
@@ -142,9 +135,7 @@ class EvidenceFileParser:
                 self._add_evidence_fault(row.number, "bad_frame", cause)
         if not self.header:
             return
-        used = {
-            row.record.contract for row in self._lines if isinstance(row.record, CodeFactsPacket)
-        }
+        used = {row.record.contract for row in self._lines if isinstance(row.record, CodeFactsPacket)}
         for name in sorted(used & declared.contracts.keys() | self.header.contracts.keys()):
             known = declared.contracts.get(name)
             if not known:
@@ -157,18 +148,14 @@ class EvidenceFileParser:
             cause = f"the plan has the detector at {version}"
             self._add_evidence_fault(first.number, "wrong_version", cause)
 
-    def _join_all_packets_with_decisions(
-        self, numbers: dict[int, int]
-    ) -> Iterator[CodeQuestionWithDecision]:
+    def _join_all_packets_with_decisions(self, numbers: dict[int, int]) -> Iterator[CodeQuestionWithDecision]:
         """Yield each packet with its decision. Fill `numbers` with each record's line, by id()."""
         packets, bound = (
             dict[str, _NumberedEvidenceLine](),
             defaultdict[str, list[_NumberedEvidenceLine]](list),
         )
         for row in self._lines:
-            if isinstance(
-                row.record, DetectorDecisionLine | LlmCallEvidenceLine | DifferentialTestProof
-            ):
+            if isinstance(row.record, DetectorDecisionLine | LlmCallEvidenceLine | DifferentialTestProof):
                 bound[row.record.packet].append(row)
             elif row.digest and (twin := packets.setdefault(row.digest, row)) is not row:
                 cause = f"it repeats line {twin.number}. Give each its `column`"
@@ -195,13 +182,9 @@ class EvidenceFileParser:
             self._add_evidence_fault(first.number, "undecided", cause)
             return None
         assert isinstance(first.record, CodeFactsPacket)
-        packet = rename_paths_in_packet(
-            first.record, lambda path: self._normalize_evidence_path(path, first.number)
-        )
+        packet = rename_paths_in_packet(first.record, lambda path: self._normalize_evidence_path(path, first.number))
         rest = tuple(call for _, call in calls), tuple(proof for _, proof in proofs)
-        question = replace_question_packet(
-            CodeQuestionWithDecision(packet, decisions[0][1], *rest), packet
-        )
+        question = replace_question_packet(CodeQuestionWithDecision(packet, decisions[0][1], *rest), packet)
         records = packet, question.decision, *question.calls, *question.proofs
         lines = first.number, *(row[0] for row in (*decisions, *calls, *proofs))
         numbers.update(zip(map(id, records), lines, strict=True))
@@ -211,9 +194,7 @@ class EvidenceFileParser:
         number, end, _ = self._lines[-1]
         if not isinstance(end, EvidenceFileFooter):
             return EvidenceFileFooter({})
-        return replace(
-            end, unread=tuple(self._normalize_evidence_path(path, number) for path in end.unread)
-        )
+        return replace(end, unread=tuple(self._normalize_evidence_path(path, number) for path in end.unread))
 
     def _normalize_evidence_path(self, path: str, number: int) -> str:
         if path in self._normalized:

@@ -50,9 +50,7 @@ def get_sarif_settings(terms: Terms, arm: str, kind: Kind | None) -> SarifReadin
     # Scoring version 1 keeps the first location, and the CWEs that a tool states.
     if terms.scoring == 1:
         return SarifReadingSettings("first", planned.accepted_notifications)
-    as_stated = terms.match.stated_cwes or (
-        isinstance(kind, DetectionPopulationKind) and kind.stated_cwes
-    )
+    as_stated = terms.match.stated_cwes or (isinstance(kind, DetectionPopulationKind) and kind.stated_cwes)
     return SarifReadingSettings(planned.locations, planned.accepted_notifications, not as_stated)
 
 
@@ -80,18 +78,14 @@ class DetectorReportReader:
         key = self._path_keys.get(input_id)
         files = self._files_of(input_id) if self._files_of else None
         if self._arm.contracts:
-            evidence = parse_and_check_evidence_file(
-                text, file, self._arm
-            ).get_evidence_or_raise_fault()
+            evidence = parse_and_check_evidence_file(text, file, self._arm).get_evidence_or_raise_fault()
             if files is not None:
                 require_root_relative_paths(evidence, files, str(file))
             resolve = partial(self._resolve_proof_counterpart_inputs, file, input_id)
             sealed = redact_evidence_for_sealing(evidence, self._arm, input_id, key, resolve)
             remarks = UnreadFilesAndPathStatus(paths=None if files is None else "checked")
             return InputFindingsAndEvidence(
-                DeclaredContractsAndModels.from_arm_declarations(
-                    self._arm
-                ).list_findings_in_evidence(sealed),
+                DeclaredContractsAndModels.from_arm_declarations(self._arm).list_findings_in_evidence(sealed),
                 sealed,
                 remarks,
             )
@@ -108,12 +102,8 @@ class DetectorReportReader:
             checked = correct_scan_paths(scan, files)
             require_report_names_input_files(scan, checked, files)
         unread = sort_and_maybe_hash_paths(checked.unread, key)
-        remarks = UnreadFilesAndPathStatus(
-            unread, checked.paths, sort_and_maybe_hash_paths(checked.strays, key)
-        )
-        return InputFindingsAndEvidence(
-            sort_findings_and_hash_paths(checked.findings, key), None, remarks
-        )
+        remarks = UnreadFilesAndPathStatus(unread, checked.paths, sort_and_maybe_hash_paths(checked.strays, key))
+        return InputFindingsAndEvidence(sort_findings_and_hash_paths(checked.findings, key), None, remarks)
 
     def require_clones_for_opaque_paths(self) -> None:
         """Refuse to hash unchecked paths, since a score could not correct them afterwards."""
@@ -124,9 +114,7 @@ class DetectorReportReader:
                 "Give --clones DIR, so that they are checked now.",
             )
 
-    def _detect_folder_named_for_input(
-        self, scan: ParsedSarifReport, input_id: str
-    ) -> ReportPathCheckStatus | None:
+    def _detect_folder_named_for_input(self, scan: ParsedSarifReport, input_id: str) -> ReportPathCheckStatus | None:
         # After `bandit -r shop` every path starts with shop/, but so may a package's real paths.
         paths = {finding.path for finding in scan.findings if finding.path} | scan.unread
         folders = {path.partition("/")[0] if "/" in path else "" for path in paths}
@@ -141,13 +129,10 @@ class DetectorReportReader:
                 "version_contradicted",
                 f"{scan.path} comes from version {quote_value(stated)}, "
                 f"and the plan has {self._name} at {quote_value(planned)}.",
-                "Run the planned version. If the arm's version is not its tool's, the plan must "
-                "give tool_version.",
+                "Run the planned version. If the arm's version is not its tool's, the plan must give tool_version.",
             )
 
-    def _resolve_proof_counterpart_inputs(
-        self, file: Path, input_id: str, name: str
-    ) -> tuple[str, ...]:
+    def _resolve_proof_counterpart_inputs(self, file: Path, input_id: str, name: str) -> tuple[str, ...]:
         """Return the ids of the inputs that a proof names as its other side."""
         if name == PROOF_BASE_COMMIT_KEYWORD and self._has_bases:
             return self._bases[input_id]
@@ -155,15 +140,12 @@ class DetectorReportReader:
             raise Invalid(
                 "unknown_input",
                 f"{file}: a proof's other side, {quote_value(name)}, is not one input.",
-                "Name it as you would its report. If inputs are changes, "
-                f'write "{PROOF_BASE_COMMIT_KEYWORD}".',
+                f'Name it as you would its report. If inputs are changes, write "{PROOF_BASE_COMMIT_KEYWORD}".',
             )
         return (ids[0],)
 
 
-def sort_findings_and_hash_paths(
-    findings: Iterable[Finding], key: bytes | None
-) -> tuple[Finding, ...]:
+def sort_findings_and_hash_paths(findings: Iterable[Finding], key: bytes | None) -> tuple[Finding, ...]:
     """Sort findings. With `key`, first hash their paths, as an opaque input requires."""
     if key:
         findings = [replace(f, path=f.path and make_opaque_path(key, f.path)) for f in findings]

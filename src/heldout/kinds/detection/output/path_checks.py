@@ -19,9 +19,7 @@ from heldout.kinds.detection.matching.path_prefixes import (
 )
 from heldout.kinds.detection.sarif.sarif_reader import ParsedSarifReport
 
-_SCAN_FROM_ROOT_ADVICE = (
-    "Scan from the repository's root, or give the folder that was scanned as --root."
-)
+_SCAN_FROM_ROOT_ADVICE = "Scan from the repository's root, or give the folder that was scanned as --root."
 
 
 class PathCheckedScanResult(NamedTuple):
@@ -57,9 +55,7 @@ def correct_scan_paths(scan: ParsedSarifReport, files: Set[str]) -> PathCheckedS
     return PathCheckedScanResult(findings, unread, "mended" if new else "checked", strays)
 
 
-def require_root_relative_paths(
-    evidence: DetectorEvidenceForInput, files: Set[str], where: str
-) -> None:
+def require_root_relative_paths(evidence: DetectorEvidenceForInput, files: Set[str], where: str) -> None:
     # Evidence names its parts by digests that cover their paths, so no path can be corrected.
     paths = {question.packet.path for question in evidence.questions}
     if _map_wrong_paths_to_files(paths, files, where):
@@ -67,9 +63,7 @@ def require_root_relative_paths(
         raise Invalid("wrong_paths", message, "Have the detector write them from there.")
 
 
-def require_report_names_input_files(
-    scan: ParsedSarifReport, fitted: PathCheckedScanResult, files: Set[str]
-) -> None:
+def require_report_names_input_files(scan: ParsedSarifReport, fitted: PathCheckedScanResult, files: Set[str]) -> None:
     """Refuse a report that names none of the input's files, as it may be of another input."""
     paths = {finding.path for finding in fitted.findings if finding.path}
     if len(paths) >= MIN_PATHS_TO_TRUST_PREFIX_CHANGE and paths.isdisjoint(files):
@@ -98,9 +92,7 @@ def _map_wrong_paths_to_files(paths: Set[str], files: Set[str], where: str) -> d
     return {path: file for path, file in new.items() if file != path}
 
 
-def _correct_paths_by_prefix(
-    paths: Set[str], index: PathSuffixIndex, where: str
-) -> dict[str, str] | None:
+def _correct_paths_by_prefix(paths: Set[str], index: PathSuffixIndex, where: str) -> dict[str, str] | None:
     """Correct paths by one change of prefix, if it fits all that share a file's base name."""
     matches = index.find_path_prefix_changes(paths)
     wanted = sum(bool(index.find_files_with_same_base_name(path)) for path in paths)

@@ -13,17 +13,13 @@ from heldout.kinds.detection.findings import DetectorVerdictsByCase
 from heldout.kinds.sources import Output
 
 
-def read_verdict_tables(
-    files: dict[Path, bytes], output: Output, manifest: Manifest
-) -> DetectorVerdictsByCase:
+def read_verdict_tables(files: dict[Path, bytes], output: Output, manifest: Manifest) -> DetectorVerdictsByCase:
     names, skipped = manifest.index_case_ids_by_user_name(), set(manifest.skipped)
     aliases = {case.id: case.names for case in manifest.cases}
     flagged: dict[str, bool] = {}
     seen: set[str] = set()
     for file, data in files.items():
-        for row, name, verdict in _read_verdict_rows(
-            decode_file_bytes_to_text(data, file), file, output
-        ):
+        for row, name, verdict in _read_verdict_rows(decode_file_bytes_to_text(data, file), file, output):
             ids = names.find_opaque_ids_by_name(name)
             if len(ids) != 1:
                 if name in skipped:
@@ -38,16 +34,14 @@ def read_verdict_tables(
             if alias in seen or flagged.setdefault(ids[0], verdict) != verdict:
                 raise Invalid(
                     "duplicate_case",
-                    f"{file}, row {row}: {quote_value(name)}, or one merged with it, "
-                    "has another row.",
+                    f"{file}, row {row}: {quote_value(name)}, or one merged with it, has another row.",
                     "Keep one row for each case.",
                 )
             seen.add(alias)
     if missing := sorted(case.names[0] for case in manifest.cases if case.id not in flagged):
         raise Invalid(
             "missing_case",
-            f"{output.path} has no verdict on {format_count(len(missing), 'case')}: "
-            f"{format_list(missing)}.",
+            f"{output.path} has no verdict on {format_count(len(missing), 'case')}: {format_list(missing)}.",
             "Give every case a row, flagged or not: a missing row is never taken for silence.",
         )
     return DetectorVerdictsByCase(flagged)

@@ -42,9 +42,7 @@ class ScanFailuresAndUnreadFiles:
         accepted: tuple[str, ...],
     ) -> None:
         self._quirks, self._paths, self._accepted = quirks, paths, accepted
-        self._descriptors = SarifDescriptorIndex(
-            run.tool.driver, run.tool.extensions, "notifications"
-        )
+        self._descriptors = SarifDescriptorIndex(run.tool.driver, run.tool.extensions, "notifications")
         self.unread: set[str] = set()
         """The files that the tool could not read, in whole or in part."""
         self.failures = list[ScanFailureReason]()
@@ -56,9 +54,7 @@ class ScanFailuresAndUnreadFiles:
         if run.results is None:
             self.failures.append(ScanFailureReason(f"{where} has no list of results"))
 
-    def _read_sarif_invocation_failures(
-        self, invocation: SarifInvocation, where: str
-    ) -> Iterator[ScanFailureReason]:
+    def _read_sarif_invocation_failures(self, invocation: SarifInvocation, where: str) -> Iterator[ScanFailureReason]:
         notes = [(note, False) for note in invocation.tool_execution_notifications or ()]
         notes += [(note, True) for note in invocation.tool_configuration_notifications or ()]
         is_explained = invocation.exit_code in self._quirks.finished_exit_codes
@@ -82,9 +78,7 @@ class ScanFailuresAndUnreadFiles:
         if invocation.execution_successful is False and not is_explained:
             yield ScanFailureReason(f"{where} says that its execution failed")
 
-    def _get_notification_id_and_level(
-        self, note: SarifNotification, call: SarifInvocation
-    ) -> tuple[str, str]:
+    def _get_notification_id_and_level(self, note: SarifNotification, call: SarifInvocation) -> tuple[str, str]:
         """Return a notification's id, and its level as section 3.58.6 defines it."""
         reference = note.descriptor or SarifDescriptorReference()
         descriptor = self._descriptors.find_sarif_descriptor(reference)
@@ -93,22 +87,16 @@ class ScanFailuresAndUnreadFiles:
             row.configuration
             for row in call.notification_configuration_overrides or ()
             if (name and row.descriptor.id == name)
-            or (
-                descriptor and self._descriptors.find_sarif_descriptor(row.descriptor) is descriptor
-            )
+            or (descriptor and self._descriptors.find_sarif_descriptor(row.descriptor) is descriptor)
         ]
         if descriptor and descriptor.default_configuration:
             settings.append(descriptor.default_configuration)
         return name, note.level or next((row.level for row in settings if row.level), "warning")
 
-    def _list_notification_unread_files(
-        self, note: SarifNotification, name: str, level: str
-    ) -> list[str]:
+    def _list_notification_unread_files(self, note: SarifNotification, name: str, level: str) -> list[str]:
         places = (location.physical_location for location in note.locations or ())
         artifacts = (p.artifact_location for p in places if p and p.artifact_location)
-        files = [
-            f for f in map(self._paths.resolve_sarif_location_to_path, artifacts) if f and f != "."
-        ]
+        files = [f for f in map(self._paths.resolve_sarif_location_to_path, artifacts) if f and f != "."]
         named = self._quirks.extract_unread_path_from_message(_get_notification_text(note))
         is_known = any(re.search(pattern, name) for pattern in self._quirks.file_warnings)
         if not (level == "error" or is_known or named):

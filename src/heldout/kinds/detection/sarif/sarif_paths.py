@@ -20,9 +20,7 @@ class SarifPathResolver:
         self._encoded = quirks.encodes_paths
         self._root = None
         if root:
-            self._root = _normalize_file_uri_or_path(
-                unquote(root) if _FILE_URI_PREFIX_PATTERN.match(root) else root
-            )
+            self._root = _normalize_file_uri_or_path(unquote(root) if _FILE_URI_PREFIX_PATTERN.match(root) else root)
         self._cache: dict[SarifArtifactLocation, str | None] = {}
 
     def resolve_sarif_location_to_path(self, location: SarifArtifactLocation) -> str | None:
@@ -35,9 +33,7 @@ class SarifPathResolver:
         """Return the path from the root of a file that a message names, which is not encoded."""
         return self._make_path_relative_to_root(_normalize_file_uri_or_path(path))
 
-    def find_line_at_offset(
-        self, location: SarifArtifactLocation, region: SarifRegion
-    ) -> int | None:
+    def find_line_at_offset(self, location: SarifArtifactLocation, region: SarifRegion) -> int | None:
         """Return the line of a region that has only an offset, if the report holds its file."""
         text = self._embedded_file_text_by_path.get(self.resolve_sarif_location_to_path(location))
         if text is None:

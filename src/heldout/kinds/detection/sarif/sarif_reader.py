@@ -55,9 +55,7 @@ class ParsedSarifReport:
     corrections: dict[str, tuple[int, ...]] = field(default_factory=dict)
     """The right CWEs of each reported rule for which the tool states wrong ones."""
 
-    def describe_tool_prefixed_rule_ids(
-        self, engine: DeterministicRuleIdsByRung | None
-    ) -> str | None:
+    def describe_tool_prefixed_rule_ids(self, engine: DeterministicRuleIdsByRung | None) -> str | None:
         """Return a message if the tool prefixes the plan's rule ids, as Semgrep does by default."""
         listed = {*engine.entails, *engine.corroborates} - self.rules if engine else set()
         renamed = [r for r in sorted(listed) if any(rule.endswith(f".{r}") for rule in self.rules)]
@@ -92,14 +90,10 @@ class ParsedSarifReport:
             )
 
 
-def read_sarif(
-    text: str, path: Path, root: str | None, conventions: SarifReadingSettings
-) -> ParsedSarifReport:
+def read_sarif(text: str, path: Path, root: str | None, conventions: SarifReadingSettings) -> ParsedSarifReport:
     log = parse_json(text, path, SarifLog, "SARIF 2.1.0")
     if log.version != "2.1.0":
-        raise BadInput(
-            "bad_shape", f"{path}: this is not SARIF version 2.1.0.", "Have the tool write that."
-        )
+        raise BadInput("bad_shape", f"{path}: this is not SARIF version 2.1.0.", "Have the tool write that.")
     scan = ParsedSarifReport(path, failure=None if log.runs else ScanFailureReason("it has no run"))
     for number, run in enumerate(log.runs or ()):
         _SarifRunReader(scan, run, f"runs[{number}]", root, conventions).read_sarif_run()
@@ -123,9 +117,7 @@ class _SarifRunReader:
     def read_sarif_run(self) -> None:
         scan, driver = self._scan, self._run.tool.driver
         accepted = self._conventions.accepted_notifications
-        problems = ScanFailuresAndUnreadFiles(
-            self._run, self._where, self._quirks, self._paths, accepted
-        )
+        problems = ScanFailuresAndUnreadFiles(self._run, self._where, self._quirks, self._paths, accepted)
         scan.failure = scan.failure or next(iter(problems.failures), None)
         scan.unread |= problems.unread
         scan.rules |= self._rules.descriptors.list_sarif_descriptor_ids()
@@ -153,9 +145,7 @@ class _SarifRunReader:
 
     def _choose_sarif_result_locations(self, result: SarifResult, index: int) -> list[_PathAndLine]:
         physical = (location.physical_location for location in result.locations or ())
-        places = [
-            self._get_sarif_path_and_line(p, index) for p in physical if p and p.artifact_location
-        ]
+        places = [self._get_sarif_path_and_line(p, index) for p in physical if p and p.artifact_location]
         if not places:
             target = result.analysis_target
             return [(self._paths.resolve_sarif_location_to_path(target) if target else None, None)]
@@ -167,8 +157,7 @@ class _SarifRunReader:
                 "several_locations",
                 f"{self._scan.path}, {self._where}.results[{index}]: the result has several "
                 "locations, and tools differ in what they mean by that.",
-                'In the plan, give the arm locations = "first", "last" or "each": the ones that '
-                "are findings.",
+                'In the plan, give the arm locations = "first", "last" or "each": the ones that are findings.',
             )
         if choice == "each":
             return list(dict.fromkeys(places))

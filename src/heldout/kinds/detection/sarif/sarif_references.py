@@ -28,8 +28,7 @@ class SarifDescriptorIndex:
         self._driver, self._components, self._kind = driver, components or (), kind
         parts = driver, *self._components
         self._indexes = {
-            id(p): _index_descriptors_by_id_and_guid(self._get_sarif_component_descriptors(p))
-            for p in parts
+            id(p): _index_descriptors_by_id_and_guid(self._get_sarif_component_descriptors(p)) for p in parts
         }
         self._merged = dict(ChainMap(*self._indexes.values()))
 
@@ -43,14 +42,11 @@ class SarifDescriptorIndex:
         named = (
             part
             for part in self._components
-            if part.name == wanted.name
-            or (part.guid and part.guid.lower() == (wanted.guid or "").lower())
+            if part.name == wanted.name or (part.guid and part.guid.lower() == (wanted.guid or "").lower())
         )
         return get_item_or_none(self._components, wanted.index) or next(named, self._driver)
 
-    def find_sarif_descriptor(
-        self, reference: SarifDescriptorReference
-    ) -> SarifReportingDescriptor | None:
+    def find_sarif_descriptor(self, reference: SarifDescriptorReference) -> SarifReportingDescriptor | None:
         component, name = self.find_sarif_tool_component(reference), reference.id or ""
         # A reference may add one part to an id, as in "rule/detail" (section 3.52.4).
         ids = name, name.rpartition("/")[0]
@@ -62,9 +58,7 @@ class SarifDescriptorIndex:
         known = self._indexes[id(component)], self._merged
         return next((index[key] for key in names for index in known if key in index), None)
 
-    def _get_sarif_component_descriptors(
-        self, component: SarifToolComponent
-    ) -> Sequence[SarifReportingDescriptor]:
+    def _get_sarif_component_descriptors(self, component: SarifToolComponent) -> Sequence[SarifReportingDescriptor]:
         return getattr(component, self._kind) or ()
 
 

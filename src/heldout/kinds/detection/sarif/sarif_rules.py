@@ -31,9 +31,7 @@ class SarifRuleResolver:
         name, cwes = self._cache[key]
         if result.taxa or result.properties:
             in_taxa = self._find_cwes_in_taxa(result.taxa or ())
-            cwes = tuple(
-                sorted(in_taxa.union(_find_cwes_in_sarif_properties(result.properties), cwes))
-            )
+            cwes = tuple(sorted(in_taxa.union(_find_cwes_in_sarif_properties(result.properties), cwes)))
         return name, cwes
 
     def _look_up_sarif_rule_and_cwes(self, result: SarifResult) -> tuple[str, tuple[int, ...]]:
@@ -42,9 +40,7 @@ class SarifRuleResolver:
         rule = self.descriptors.find_sarif_descriptor(replace(reference, id=name, index=index))
         if rule is None:
             return name, ()
-        related = [
-            row.target for row in rule.relationships or () if "disjoint" not in (row.kinds or ())
-        ]
+        related = [row.target for row in rule.relationships or () if "disjoint" not in (row.kinds or ())]
         cwes = _find_cwes_in_sarif_properties(rule.properties) | self._find_cwes_in_taxa(related)
         return name or rule.id, tuple(sorted(cwes))
 
@@ -72,6 +68,4 @@ def _find_cwes_in_sarif_properties(properties: SarifProperties | None) -> set[in
 
 def _parse_cwe_numbers(text: str, bare: bool) -> set[int]:
     number = _BARE_CWE_NUMBER_PATTERN.fullmatch(text) if bare else None
-    return (
-        {int(number[1])} if number else {int(found) for found in _CWE_IN_TEXT_PATTERN.findall(text)}
-    )
+    return {int(number[1])} if number else {int(found) for found in _CWE_IN_TEXT_PATTERN.findall(text)}

@@ -29,9 +29,7 @@ _NUMBER_BY_BOOLEAN_WORD = {"true": 1.0, "T": 1.0, "false": 0.0, "F": 0.0}
 _INFINITY_TEXTS = frozenset(("inf", "-inf", "Infinity", "-Infinity"))
 """The spellings of infinity. They count as missing, as pandas and polars write them in JSON."""
 _R_MANGLED_TITLE_CHARS_PATTERN = re.compile(r"^x(?![a-z])|[\W_]")
-_SPREADSHEET_NUMBER_PATTERN = re.compile(
-    r"([-(]?)[$€£¥]? ?(-?[0-9][0-9.,' \u2019eE+-]*?) ?([$€£¥%]?)([-)]?)"
-)
+_SPREADSHEET_NUMBER_PATTERN = re.compile(r"([-(]?)[$€£¥]? ?(-?[0-9][0-9.,' \u2019eE+-]*?) ?([$€£¥%]?)([-)]?)")
 """A number as a spreadsheet shows and saves it, such as ($1,234.50) or 12%."""
 _decode_number_list = msgspec.json.Decoder(list[float]).decode
 _MAX_LIST_CELL_ITEMS = 4096
@@ -150,9 +148,7 @@ def _parse_all_cells_as_floats(cells: Sequence[Any]) -> "array[float] | None":
 
 def _parse_spreadsheet_number(text: str) -> str | None:
     plain = unicodedata.normalize("NFKC", text).replace("\u2212", "-").strip()
-    if not (found := _SPREADSHEET_NUMBER_PATTERN.fullmatch(plain)) or (found[1] == "(") != (
-        found[4] == ")"
-    ):
+    if not (found := _SPREADSHEET_NUMBER_PATTERN.fullmatch(plain)) or (found[1] == "(") != (found[4] == ")"):
         return normalize_number_spelling(plain)
     if (digits := normalize_number_spelling(found[2])) is None:
         return None

@@ -36,12 +36,8 @@ class EarlierSetColumnMappings(NamedTuple):
         return self._replace(measured=self.measured + gained, unmeasured=rest)
 
 
-def map_columns_to_earlier_sets(
-    state: State, records: ParsedRecordsFile
-) -> EarlierSetColumnMappings:
-    if unknown := [
-        name for name in records.distinct_from if not state.get(DATASET_COLUMN_NAMES_TABLE, name)
-    ]:
+def map_columns_to_earlier_sets(state: State, records: ParsedRecordsFile) -> EarlierSetColumnMappings:
+    if unknown := [name for name in records.distinct_from if not state.get(DATASET_COLUMN_NAMES_TABLE, name)]:
         message = f"--distinct-from {unknown[0]}: the ledger has no such set of records."
         raise BadInput(
             "bad_value",
@@ -73,14 +69,10 @@ def map_columns_to_earlier_sets(
     return EarlierSetColumnMappings(sorted(mappings), sorted(guesses), tuple(measured), unmeasured)
 
 
-def require_sets_declared_disjoint(
-    state: State, records: ParsedRecordsFile, unmeasured: Iterable[str]
-) -> None:
+def require_sets_declared_disjoint(state: State, records: ParsedRecordsFile, unmeasured: Iterable[str]) -> None:
     """Refuse unless --distinct-from names each unmeasured set, or one with the same columns."""
     layouts = {name: state.get_existing(DATASET_COLUMN_NAMES_TABLE, name)[0] for name in unmeasured}
-    vouched = {
-        state.get_existing(DATASET_COLUMN_NAMES_TABLE, name)[0] for name in records.distinct_from
-    }
+    vouched = {state.get_existing(DATASET_COLUMN_NAMES_TABLE, name)[0] for name in records.distinct_from}
     for name, layout in layouts.items():
         if layout not in vouched:
             lost = sorted(set(layout) - set(records.fields))
@@ -94,9 +86,7 @@ def require_sets_declared_disjoint(
             )
 
 
-def guess_column_mappings(
-    layout: ColumnNameTuple, fields: set[str]
-) -> Iterator[NewToOldColumnNamePairs]:
+def guess_column_mappings(layout: ColumnNameTuple, fields: set[str]) -> Iterator[NewToOldColumnNamePairs]:
     """Yield each way that new columns could be an earlier set's, or just one if there are many."""
     lost, new = sorted(set(layout) - fields), sorted(fields - set(layout))
     if 0 < len(lost) <= len(new):

@@ -43,8 +43,7 @@ class InconclusiveCopySearchReason(NamedTuple):
         return Refused(
             self.reason,
             f"{self.cause}, so an overlap with {name} cannot be measured.",
-            f"{self.advice} If you know that the sets share no record, "
-            f"give --distinct-from {name}.",
+            f"{self.advice} If you know that the sets share no record, give --distinct-from {name}.",
         )
 
 
@@ -78,20 +77,16 @@ class DuplicateRecordSearcher:
     def select_undropped_columns(self) -> dict[str, ParsedColumnValues]:
         dropped = self._records.dropped
         return {
-            n: cells
-            for n, cells in self.parsed_record_columns.items()
-            if strip_list_index_suffix(n) not in dropped
+            n: cells for n, cells in self.parsed_record_columns.items() if strip_list_index_suffix(n) not in dropped
         }
 
     def build_copy_detection_sketch(self, ledger: str, keys: Iterable[tuple[int, str]]) -> bytes:
-        return encode_copy_detection_sketch(
-            ledger, drop_row_number_columns(self.select_undropped_columns()), keys
-        )
+        return encode_copy_detection_sketch(ledger, drop_row_number_columns(self.select_undropped_columns()), keys)
 
     def find_record_copies_in_sets(
         self, view: View, names: Iterable[str], required: Collection[str]
     ) -> RecordCopySearchResult:
-        """Search the named sets. Refuse if a `required` one is in doubt and not stated distinct."""
+        """Search earlier sets for copies of these records, and refuse if a `required` set is in doubt."""
         found = RecordCopySearchResult({}, set(), [], set())
         for name in names:
             artifact = view.state.get_existing(NEAR_DUPLICATE_SKETCHES_TABLE, name).artifact
@@ -117,9 +112,7 @@ class DuplicateRecordSearcher:
             sketches += [freeze.sketch for freeze in list_proposed_freeze_events(proposal.action)]
             if of_training_sets and isinstance(proposal.action, RecordsInfluenced):
                 sketches.append(proposal.action.sketch)
-        results = {
-            s.artifact: self._find_copies_in_stored_sketch(view, s.artifact) for s in sketches if s
-        }
+        results = {s.artifact: self._find_copies_in_stored_sketch(view, s.artifact) for s in sketches if s}
         return {artifact: found.copies for artifact, found in results.items() if found.is_complete}
 
     def _find_copies_in_stored_sketch(self, view: View, artifact: str) -> RecordCopiesFoundInSketch:
@@ -132,9 +125,7 @@ class DuplicateRecordSearcher:
 
     def _search_sketch_for_copies(self, sketch: CopyDetectionSketch) -> RecordCopiesFoundInSketch:
         copies, is_complete, doubt = CopiedRecordHashesByRow(), False, None
-        for columns, is_sure in self._match_columns_to_sketch(
-            [column.name for column in sketch.columns]
-        ):
+        for columns, is_sure in self._match_columns_to_sketch([column.name for column in sketch.columns]):
             try:
                 for row, keys in find_record_copies_in_sketch(sketch, columns).items():
                     copies.setdefault(row, set()).update(keys)
@@ -168,24 +159,16 @@ class DuplicateRecordSearcher:
                 )
         return None
 
-    def _match_columns_to_sketch(
-        self, wanted: list[str]
-    ) -> Iterator[tuple[list[ParsedColumnValues], bool]]:
+    def _match_columns_to_sketch(self, wanted: list[str]) -> Iterator[tuple[list[ParsedColumnValues], bool]]:
         """Yield each list of columns that may be a sketch's, and whether their names match."""
         loose = {
-            strip_column_title_punctuation(name): name
-            for name in self.parsed_record_columns
-            if name not in wanted
+            strip_column_title_punctuation(name): name for name in self.parsed_record_columns if name not in wanted
         }
         named = {
-            n: n
-            if n in self.parsed_record_columns
-            else loose.pop(strip_column_title_punctuation(n), None)
+            n: n if n in self.parsed_record_columns else loose.pop(strip_column_title_punctuation(n), None)
             for n in wanted
         }
-        columns = {
-            name: self.parsed_record_columns[title] for name, title in named.items() if title
-        }
+        columns = {name: self.parsed_record_columns[title] for name, title in named.items() if title}
         # A list of numbers may be shorter here than the longest in the other set.
         for name in wanted:
             if name not in columns and strip_list_index_suffix(name) in columns:
@@ -193,9 +176,7 @@ class DuplicateRecordSearcher:
         if len(columns) == len(wanted):
             yield [columns[name] for name in wanted], True
             return
-        columns |= {
-            n: cells for n, cells in self.parsed_record_columns.items() if n not in named.values()
-        }
+        columns |= {n: cells for n, cells in self.parsed_record_columns.items() if n not in named.values()}
         for mapping in guess_column_mappings(tuple(wanted), set(columns)):
             renamed = {old: columns[new] for new, old in mapping}
             yield [renamed[name] for name in wanted], False

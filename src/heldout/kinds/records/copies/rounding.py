@@ -55,27 +55,21 @@ def measure_column_digit_precision(numbers: Collection[float]) -> ColumnDigitPre
     sizes = [*map(abs, numbers)]
     singles = array("f", sizes)
     is_float32 = all(
-        _could_be_saved_from_float32(x, single)
-        for x, single in zip(sizes, singles, strict=True)
-        if x > 1e-4
+        _could_be_saved_from_float32(x, single) for x, single in zip(sizes, singles, strict=True) if x > 1e-4
     )
     small = [x for x in sizes if _TINY_SIZE <= x < 0.999 * _SMALL_SIZE]
     decimals = _count_max_decimal_places((x for x in sizes if x > _SMALL_SIZE), is_float32)
     return ColumnDigitPrecision(
         decimals=decimals,
         digits=tuple(
-            _count_max_significant_digits(
-                (x for x in sizes if low < x <= high), min_digits, is_float32
-            )
+            _count_max_significant_digits((x for x in sizes if low < x <= high), min_digits, is_float32)
             for low, high, min_digits in _MIN_DIGITS_BY_MAGNITUDE
         ),
         is_float32=is_float32,
         is_short_float32=all(map(_is_shortest_float32_spelling, sizes, singles)),
         is_partly_rounded=decimals is None and any(map(_number_looks_rounded, sizes, singles)),
         has_small=bool(small),
-        small_have_ten_decimals=all(
-            math.isclose(x, round(x, 10), rel_tol=_FLOAT32_EPS) for x in small
-        ),
+        small_have_ten_decimals=all(math.isclose(x, round(x, 10), rel_tol=_FLOAT32_EPS) for x in small),
     )
 
 
@@ -86,24 +80,16 @@ class RoundingTolerance:
     `may_round_apart` can they be one, which fell on either side of 0.12345.
     """
 
-    def __init__(
-        self, earlier: ColumnDigitPrecision, new: ColumnDigitPrecision, *, may_round_apart: bool
-    ) -> None:
+    def __init__(self, earlier: ColumnDigitPrecision, new: ColumnDigitPrecision, *, may_round_apart: bool) -> None:
         both = earlier, new
-        is_rounded_alike = (
-            _bound_decimal_rounding_error(earlier) == _bound_decimal_rounding_error(new) > 1e-9
-        )
+        is_rounded_alike = _bound_decimal_rounding_error(earlier) == _bound_decimal_rounding_error(new) > 1e-9
         is_loose = may_round_apart and any(map(has_at_least_four_decimals, both))
         is_exact = is_rounded_alike and not is_loose
         self._absolute = 0.0 if is_exact else 1.001 * sum(map(_bound_decimal_rounding_error, both))
         self._relative = 1e-15 if earlier.decimals == new.decimals == 0 else 1e-9
         singles = [(side.is_float32, side.is_short_float32) for side in both]
-        self._zero_error = max(
-            self._absolute, _bound_tiny_value_rounding_error(new) if earlier.has_small else 0
-        )
-        self._small_error = _bound_tiny_value_rounding_error(
-            earlier
-        ) + _bound_tiny_value_rounding_error(new)
+        self._zero_error = max(self._absolute, _bound_tiny_value_rounding_error(new) if earlier.has_small else 0)
+        self._small_error = _bound_tiny_value_rounding_error(earlier) + _bound_tiny_value_rounding_error(new)
         is_joined = earlier.is_partly_rounded or new.is_partly_rounded
         # Where both are spelt alike, a float32 may add noise, but never reaches the next number.
         self._max_float32_error = 0.0
@@ -112,9 +98,7 @@ class RoundingTolerance:
             self._max_float32_error = _bound_decimal_rounding_error(new) if is_alike else math.inf
         self._ranges = [
             (low * 0.99, high * 1.01, sum(5.05 * 10.0**-count for count in digits if count))
-            for (low, high, _), *digits in zip(
-                _MIN_DIGITS_BY_MAGNITUDE, earlier.digits, new.digits, strict=True
-            )
+            for (low, high, _), *digits in zip(_MIN_DIGITS_BY_MAGNITUDE, earlier.digits, new.digits, strict=True)
             if digits[0] != digits[1] or may_round_apart
         ]
 
@@ -144,9 +128,7 @@ def _bound_decimal_rounding_error(precision: ColumnDigitPrecision) -> float:
 
 def _bound_tiny_value_rounding_error(precision: ColumnDigitPrecision) -> float:
     if not precision.has_small:
-        return max(
-            _bound_decimal_rounding_error(precision), 5.01e-11
-        )  # Any that it had were rounded to zero.
+        return max(_bound_decimal_rounding_error(precision), 5.01e-11)  # Any that it had were rounded to zero.
     return 5.01e-11 if precision.small_have_ten_decimals or precision.is_partly_rounded else 0.0
 
 
@@ -162,9 +144,7 @@ def _count_max_decimal_places(sizes: Iterable[float], is_float32: bool) -> int |
     return decimals
 
 
-def _count_max_significant_digits(
-    sizes: Iterable[float], min_digits: int, is_float32: bool
-) -> int | None:
+def _count_max_significant_digits(sizes: Iterable[float], min_digits: int, is_float32: bool) -> int | None:
     digits, noise = None, _FLOAT32_EPS / 2 if is_float32 else _FLOAT64_RELATIVE_TOLERANCE
     for x in sizes:
         digits = digits or min_digits
@@ -180,10 +160,7 @@ def _could_be_saved_from_float32(x: float, single: float) -> bool:
     if x == single:
         return True
     forms = ".10f", ".6g", ".9f", ".5f", ".4f", ".10g" if x > 1e16 or x < 1e9 else ".0f", ".17g"
-    return any(
-        math.isclose(x, float(f"{single:{form}}"), rel_tol=_FLOAT64_RELATIVE_TOLERANCE)
-        for form in forms
-    )
+    return any(math.isclose(x, float(f"{single:{form}}"), rel_tol=_FLOAT64_RELATIVE_TOLERANCE) for form in forms)
 
 
 def _is_shortest_float32_spelling(x: float, single: float) -> bool:

@@ -7,9 +7,7 @@ from itertools import pairwise
 
 from heldout.kinds.records.copies.cells import ParsedColumnValues, strip_column_title_punctuation
 
-_INDEX_COLUMN_TITLE_PATTERN = re.compile(
-    r"(?:row|record|line)(?:s|nr|no|num|number|id|idx|index|names?)?|idx|rn"
-)
+_INDEX_COLUMN_TITLE_PATTERN = re.compile(r"(?:row|record|line)(?:s|nr|no|num|number|id|idx|index|names?)?|idx|rn")
 _MIN_ROWS_TO_DETECT_NUMBERING = 5
 _MAX_MEAN_ROW_NUMBER_GAP = 100
 """The widest mean step between row numbers, in an index that was split or filtered."""
@@ -26,11 +24,7 @@ def drop_row_number_columns(
     In a time series of few possible readings they do not, and the number is part of the record.
     """
     numbering = {name: cells for name, cells in columns.items() if could_be_row_numbers(cells)}
-    named = {
-        name
-        for name in numbering
-        if _INDEX_COLUMN_TITLE_PATTERN.fullmatch(strip_column_title_punctuation(name))
-    }
+    named = {name for name in numbering if _INDEX_COLUMN_TITLE_PATTERN.fullmatch(strip_column_title_punctuation(name))}
     dense = {name for name, cells in numbering.items() if _are_numbers_densely_packed(cells)}
     rest = [cells for name, cells in columns.items() if name not in named | dense]
     left_out = named | dense if dense and _can_columns_tell_records_apart(rest) else named
@@ -40,11 +34,7 @@ def drop_row_number_columns(
 def could_be_row_numbers(cells: ParsedColumnValues) -> bool:
     """Return whether a column is whole numbers that never repeat, or count up in long runs."""
     numbers = cells.numbers
-    if (
-        len(numbers) < _MIN_ROWS_TO_DETECT_NUMBERING
-        or cells.has_dates
-        or not all(map(float.is_integer, numbers))
-    ):
+    if len(numbers) < _MIN_ROWS_TO_DETECT_NUMBERING or cells.has_dates or not all(map(float.is_integer, numbers)):
         return False
     # Tables that were joined end to end each count from the start.
     steps = sum(after == before + 1 for before, after in pairwise(numbers))
@@ -53,11 +43,7 @@ def could_be_row_numbers(cells: ParsedColumnValues) -> bool:
 
 
 def is_row_numbering_from_start(cells: ParsedColumnValues) -> bool:
-    return (
-        could_be_row_numbers(cells)
-        and min(cells.numbers) <= 1
-        and _compute_mean_gap_between_values(cells) <= 1
-    )
+    return could_be_row_numbers(cells) and min(cells.numbers) <= 1 and _compute_mean_gap_between_values(cells) <= 1
 
 
 def _are_numbers_densely_packed(cells: ParsedColumnValues) -> bool:

@@ -59,18 +59,13 @@ def find_record_copies_in_sketch(
         tolerances = _build_rounding_tolerances([pair for pair in pairs if pair[0].precision])
         is_unsure = any(cells.day_first or column.may_be_day_first for column, cells in pairs)
         for is_swapped in (False, True) if is_unsure else (False,):
-            aligned = [
-                _convert_dates_to_sketch_format(column, cells, is_swapped)
-                for column, cells in pairs
-            ]
+            aligned = [_convert_dates_to_sketch_format(column, cells, is_swapped) for column, cells in pairs]
             for row, keys in _find_rows_matching_sketch(sketch, aligned, tolerances):
                 copies.setdefault(row, set()).update(keys)
     return copies
 
 
-def _reinterpret_numbers_as_dates(
-    column: SketchColumnMetadata, cells: ParsedColumnValues
-) -> ParsedColumnValues:
+def _reinterpret_numbers_as_dates(column: SketchColumnMetadata, cells: ParsedColumnValues) -> ParsedColumnValues:
     """Read numbers as dates if the earlier column may count the same dates in another unit."""
     unit = guess_time_unit(cells.collect_distinct_column_numbers()) if column.time_unit else None
     if cells.has_dates or unit in (None, column.time_unit):
@@ -88,9 +83,7 @@ def _convert_dates_to_sketch_format(
     if is_swapped and cells.day_first:
         aligned.numbers = cells.read_dates_day_first()
     if column.has_dates and not cells.has_dates:
-        aligned.numbers = to_epoch_seconds(
-            cells.numbers, guess_time_unit(cells.collect_distinct_column_numbers())
-        )
+        aligned.numbers = to_epoch_seconds(cells.numbers, guess_time_unit(cells.collect_distinct_column_numbers()))
     if is_swapped and column.may_be_day_first and not cells.day_first:
         aligned.numbers = swap_day_and_month(aligned.numbers)
     if cells.has_dates and column.time_unit:
@@ -102,12 +95,8 @@ def _build_rounding_tolerances(
     pairs: list[tuple[SketchColumnMetadata, ParsedColumnValues]],
 ) -> list[RoundingToleranceFn]:
     measured = [column for column, _ in pairs if not column.has_dates]
-    precise = sum(
-        has_at_least_four_decimals(column.precision) for column in measured if column.precision
-    )
-    return [
-        _build_rounding_tolerance(*pair, precise >= _MIN_COLUMNS_FOR_LOOSE_MATCH) for pair in pairs
-    ]
+    precise = sum(has_at_least_four_decimals(column.precision) for column in measured if column.precision)
+    return [_build_rounding_tolerance(*pair, precise >= _MIN_COLUMNS_FOR_LOOSE_MATCH) for pair in pairs]
 
 
 def _build_rounding_tolerance(
@@ -115,9 +104,7 @@ def _build_rounding_tolerance(
 ) -> RoundingToleranceFn:
     numbers = cells.collect_distinct_column_numbers()
     if column.has_dates or cells.has_dates:
-        step = measure_timestamp_resolution(
-            numbers, None if cells.has_dates else guess_time_unit(numbers)
-        )
+        step = measure_timestamp_resolution(numbers, None if cells.has_dates else guess_time_unit(numbers))
         seconds = 1e-5 + (0 if step == column.time_step else max(step, column.time_step) / 1e6)
         zero, one_step = from_epoch_seconds([0, seconds], column.time_unit)
         return lambda number: one_step - zero + 1e-14 * abs(number)
@@ -134,13 +121,8 @@ def _find_rows_matching_sketch(
 ) -> Iterator[tuple[int, list[str]]]:
     count, margin = len(sketch.binned), compute_bin_rounding_margin(len(sketch.binned))
     numbers = [new.numbers for c, new in zip(sketch.columns, columns, strict=True) if c.precision]
-    scaled = [
-        scale_numbers_to_bin_units(c, new, count)
-        for c, new in zip(sketch.binned, numbers, strict=True)
-    ]
-    rows = zip(
-        join_exact_match_cells_by_row(sketch.columns, columns), *scaled, *numbers, strict=True
-    )
+    scaled = [scale_numbers_to_bin_units(c, new, count) for c, new in zip(sketch.binned, numbers, strict=True)]
+    rows = zip(join_exact_match_cells_by_row(sketch.columns, columns), *scaled, *numbers, strict=True)
     crowded, matched = dict[str, _SketchBucketRecords](), defaultdict[str, set[str]](set)
     for row, (words, *rest) in enumerate(rows):
         choices = [{floor_to_bin(x - margin), floor_to_bin(x + margin)} for x in rest[:count]]
@@ -172,9 +154,7 @@ class _SketchBucketRecords:
         self._column = spread.index(max(spread)) if spread else 0
         self._sorted = sorted(self._keys, key=self._get_sort_column_value)
 
-    def find_records_within_tolerance(
-        self, numbers: NumericValuesOfRecord, allowed: list[float]
-    ) -> list[list[str]]:
+    def find_records_within_tolerance(self, numbers: NumericValuesOfRecord, allowed: list[float]) -> list[list[str]]:
         """Return the keys of each different record whose numbers are all close enough."""
         middle, slack = (
             self._get_sort_column_value(numbers),

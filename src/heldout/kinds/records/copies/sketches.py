@@ -88,23 +88,16 @@ def encode_copy_detection_sketch(
     ledger: str, columns: Mapping[str, ParsedColumnValues], keys: Iterable[tuple[int, str]]
 ) -> bytes:
     """Encode a sketch of the records in `keys`, which pairs each row with its reservation key."""
-    described = [
-        _build_sketch_column_metadata(name, cells) for name, cells in sorted(columns.items())
-    ]
+    described = [_build_sketch_column_metadata(name, cells) for name, cells in sorted(columns.items())]
     binned = [column for column in described if column.precision]
     wanted, entries = dict(keys), set[bytes]()
     pack = struct.Struct(f"<{len(binned)}d").pack
     words = join_exact_match_cells_by_row(described, [columns[column.name] for column in described])
     numbers, count = [columns[column.name].numbers for column in binned], len(binned)
-    bins = [
-        map(floor_to_bin, scale_numbers_to_bin_units(c, columns[c.name].numbers, count))
-        for c in binned
-    ]
+    bins = [map(floor_to_bin, scale_numbers_to_bin_units(c, columns[c.name].numbers, count)) for c in binned]
     for row, (text, *rest) in enumerate(zip(words, *bins, *numbers, strict=True)):
         if row in wanted:
-            tag, secret = _derive_bucket_tag_and_secret(
-                ledger, make_sketch_bucket_name(text, rest[:count])
-            )
+            tag, secret = _derive_bucket_tag_and_secret(ledger, make_sketch_bucket_name(text, rest[:count]))
             key = bytes.fromhex(wanted[row])
             entries.add(tag + key + _xor_keystream(pack(*rest[count:]), secret + key))
     return b"".join([encode(described), b"\n", *sorted(entries)])
@@ -115,17 +108,13 @@ def join_exact_match_cells_by_row(
 ) -> Iterator[str]:
     """Yield the part of each record that must be exactly the same in a copy, as one string."""
     by_column = (
-        cells.words
-        if column.precision
-        else map(_format_cell_for_exact_match, cells.words, cells.numbers)
+        cells.words if column.precision else map(_format_cell_for_exact_match, cells.words, cells.numbers)
         for column, cells in zip(described, columns, strict=True)
     )
     return map("\t".join, zip(*by_column, strict=True))
 
 
-def scale_numbers_to_bin_units(
-    column: SketchColumnMetadata, numbers: Iterable[float], binned: int
-) -> Iterator[float]:
+def scale_numbers_to_bin_units(column: SketchColumnMetadata, numbers: Iterable[float], binned: int) -> Iterator[float]:
     """Yield where each number is, on a scale on which each bin has the width 1."""
     # Columns have their edges in different places, so that a common value is not near them all.
     shift, width = zlib.crc32(column.name.encode()) / 2**32, 1 / compute_bin_rounding_margin(binned)
@@ -160,9 +149,7 @@ def _build_sketch_column_metadata(name: str, cells: ParsedColumnValues) -> Sketc
         return SketchColumnMetadata(name)
     unit = None if cells.has_dates else guess_time_unit(numbers)
     # A column of zeros may be small numbers that were rounded away.
-    is_whole = any(numbers) and all(
-        x.is_integer() and abs(x) < _MAX_EXACT_FLOAT32_INTEGER for x in numbers
-    )
+    is_whole = any(numbers) and all(x.is_integer() and abs(x) < _MAX_EXACT_FLOAT32_INTEGER for x in numbers)
     is_exact = is_whole and not cells.has_dates and not unit
     return SketchColumnMetadata(
         name,

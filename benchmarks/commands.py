@@ -191,13 +191,7 @@ def keeping_house(location: str) -> Iterator[Step]:
     yield step("key reseal", heldout.reseal, name="key reseal")
     yield step("open p a --yes", heldout.open_observation, "p", "a")
     table = f"{location}.csv"
-    yield step(
-        f"population export pop {table}",
-        heldout.export_cases,
-        "pop",
-        table,
-        name="population export",
-    )
+    yield step(f"population export pop {table}", heldout.export_cases, "pop", table, name="population export")
     recover = "store recover --restored --reason sample --yes"
     yield step(recover, heldout.recover, restored=True, name="store recover", **WHY)
 

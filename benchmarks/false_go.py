@@ -115,13 +115,7 @@ def rate_of_go_on_precision(design: Design, draws: int, random) -> float | None:
     def judge(found: np.ndarray, alarms: np.ndarray) -> bool:
         called = (found + alarms).tolist()
         units = Counter(row for row in zip(called, found.tolist(), strict=True) if row[0])
-        return passes_gate(
-            "0.95",
-            "precision",
-            bound,
-            ClusteredHitMissSample(units, sum(called), frame),
-            "repository",
-        )
+        return passes_gate("0.95", "precision", bound, ClusteredHitMissSample(units, sum(called), frame), "repository")
 
     if not judge(sizes, 0 * sizes):
         return None
@@ -148,12 +142,7 @@ def rate_of_promotion(design: Design, draws: int, random) -> float:
         both, first, second, neither = cells.T
         table = tuple(cells.sum(0).tolist())
         if metric == "precision":
-            columns = (
-                both + second + neither,
-                second + neither,
-                both + first + neither,
-                first + neither,
-            )
+            columns = (both + second + neither, second + neither, both + first + neither, first + neither)
             pairs_alike, table = (int(columns[0].sum()), int(columns[2].sum())), None
         else:
             columns = cells.sum(1), second + neither, cells.sum(1), first + neither
@@ -231,10 +220,7 @@ def main(draws: int) -> None:
             again = pool.map(simulate, worst, [5 * draws] * 4, range(10_000, 10_004))
             rate, design = max(zip(again, worst, strict=True))
             mean = np.mean([rate for rate, _ in found])
-            print(
-                f"| {name} | {len(found)} | {mean:.1%} | {rate:.1%} | {design.describe()} |",
-                flush=True,
-            )
+            print(f"| {name} | {len(found)} | {mean:.1%} | {rate:.1%} | {design.describe()} |", flush=True)
     for units, size in ((100, 10), (30, 5)):
         design = Design(units, size, 0.1, ("recall", "0.8"), rate=0.1)
         power = simulate(design, 5 * draws, 0)

@@ -164,10 +164,7 @@ def commit_s3(events):
     with closing(Traffic(place)) as ours:
         due = ours.size() + 5 * times
         costs = in_turn(
-            lambda: ours.append(1),
-            lambda: place.put(f"bare/{secrets.token_hex(8)}", bytes(700)),
-            times,
-            rounds=5,
+            lambda: ours.append(1), lambda: place.put(f"bare/{secrets.token_hex(8)}", bytes(700)), times, rounds=5
         )
         assert (heldout.verify(ours.ledger).events, len(place.keys("bare/"))) == (due, 5 * times)
     yield "S3 commit, against a bare PUT", *costs

@@ -9,12 +9,7 @@ from msgspec.structs import replace
 import heldout
 from heldout.custody.authority.grants import RoleGranted
 from heldout.custody.reviews.proposals import ProposalWithdrawn, make_proposal
-from heldout.custody.runs.leases import (
-    BLIND_RUNS_TABLE,
-    RunLeased,
-    RunRenewed,
-    make_lease_for_new_run_attempt,
-)
+from heldout.custody.runs.leases import BLIND_RUNS_TABLE, RunLeased, RunRenewed, make_lease_for_new_run_attempt
 from support.connections import get_connection
 
 STREAM, UNTIL = "run/p/a", "2030-01-01T00:00:00Z"

@@ -38,11 +38,7 @@ def command_lines(name, command):
 
 
 def commands_page():
-    lines = [
-        "# Commands",
-        "",
-        "Each also takes the [shared options](reference/command-line.md#shared-options).",
-    ]
+    lines = ["# Commands", "", "Each also takes the [shared options](reference/command-line.md#shared-options)."]
     sections = {}
     for name, command in typer.main.get_command(build_cli_app()).commands.items():
         if hasattr(command, "commands"):

@@ -64,10 +64,7 @@ def _report_crash(error: BaseException, as_json: bool) -> None:
         with suppress(OSError):
             if os.environ.get("HELDOUT_TRACEBACK"):
                 traceback.print_exception(error)
-            print(
-                f"{escape_control_characters(message)} [{reason}]\n{_INTERNAL_ERROR_ADVICE}",
-                file=sys.stderr,
-            )
+            print(f"{escape_control_characters(message)} [{reason}]\n{_INTERNAL_ERROR_ADVICE}", file=sys.stderr)
     if as_json:
         print(json.dumps({"error": {"reason": reason, "message": message, "advice": _INTERNAL_ERROR_ADVICE}}))
 

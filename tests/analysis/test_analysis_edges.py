@@ -67,8 +67,7 @@ def test_so_is_an_engine_that_read_only_another_ecosystem():
 def test_so_is_an_engine_that_failed(team):
     settings = 'isolation = "none"\n'
     engine = arms.arm(
-        "sys.exit(9) if 'defect' in text else report()",
-        settings=settings + RULES + "budget_exit_codes = [9]",
+        "sys.exit(9) if 'defect' in text else report()", settings=settings + RULES + "budget_exit_codes = [9]"
     )
     claims = arms.arm("report(1)", "b", settings)
     arms.planned(team, engine, claims, BOTH, count=1, top="tolerated_failures = 0.5")
@@ -166,10 +165,7 @@ def released(team):
 
 def test_a_release_does_not_tell_the_order_in_which_evidence_was_written(team):
     questions, unread = [asked(line=line) for line in (100, 9, 10)], ["z.py", "a.py"]
-    inputs = {
-        "v0": text(*questions, size=7, unread=unread),
-        "v1": text(*questions[::-1], size=7, unread=unread[::-1]),
-    }
+    inputs = {"v0": text(*questions, size=7, unread=unread), "v1": text(*questions[::-1], size=7, unread=unread[::-1])}
     team.reviewed("freeze", "pop", analysis.pairs())
     team.reviewed("plan", analysis.plan())
     team.ok("seal", "p", "a", analysis.folder(**inputs))

@@ -73,10 +73,7 @@ STEP = transition("argument", PATH, 10, complete=True)
         (text(asked("hunch")), [(3, "undeclared")]),
         (text(asked(recognized=False)), [(3, "not_determinate")]),
         (text(asked("untainted", transitions=[])), [(3, "not_determinate")]),
-        (
-            text(asked(transitions=[STEP | {"kind": "call", "complete": False}, STEP])),
-            [(3, "not_determinate")],
-        ),
+        (text(asked(transitions=[STEP | {"kind": "call", "complete": False}, STEP])), [(3, "not_determinate")]),
         (text(asked(parts=[mark("sink", PATH, 10)])), [(3, "unsupported")]),
         (text(asked("sanitized", constraints=[])), [(3, "unsupported")]),
         (edited(GOOD, 3, steps=[]), [(3, "bad_steps")]),
@@ -98,19 +95,13 @@ STEP = transition("argument", PATH, 10, complete=True)
         (text(unsupported=True), [(2, "nothing_read")]),
         (text(skipped=["constraints"]), [(2, "stage_skipped")]),
         (edited(text(asked(answers=["no"])), 3, failed=True), [(3, "call_failed")]),
-        (
-            edited(text(asked(answers=["no"])), 3, question="is_it_bad"),
-            [(3, "undeclared"), (4, "answer_ignored")],
-        ),
+        (edited(text(asked(answers=["no"])), 3, question="is_it_bad"), [(3, "undeclared"), (4, "answer_ignored")]),
         (text(asked("unknown", answers=["maybe"])), [(3, "undeclared")]),
         (text(asked(answers=["yes"])), [(4, "answer_ignored")]),
         (text(asked(answers=[None])), [(4, "answer_ignored")]),
         (text(asked("unknown", answers=["no"], transitions=[])), [(3, "asked_too_soon")]),
         (edited(text(asked(proof="base")), 4, there=analysis.FAILS), [(4, "not_differential")]),
-        (
-            edited(text(asked(proof="base")), 4, here={"test": "failed", "control": "failed"}),
-            [(4, "not_differential")],
-        ),
+        (edited(text(asked(proof="base")), 4, here={"test": "failed", "control": "failed"}), [(4, "not_differential")]),
         (text(asked(answers=["no", "no"])), [(4, "call_repeated")]),
         (GOOD.replace('"decision":', '"decision":"untainted","decision":'), [(3, "bad_shape")]),
         (text(unread=["secret/"]), [(2, "bad_path")]),
@@ -246,10 +237,7 @@ def test_a_score_has_a_funnel_and_names_each_gap(team):
         "v6": ("reversed", None),
         "v7": ("failed", None),
     }
-    assert {row["case"]: row["outcome"] for row in arm["cases"] if row.get("failed")} == {
-        "v5": "FN",
-        "f7": "FP",
-    }
+    assert {row["case"]: row["outcome"] for row in arm["cases"] if row.get("failed")} == {"v5": "FN", "f7": "FP"}
     released = b"".join(file.read_bytes() for file in (team.ledger / "artifacts").iterdir())
     assert b"taint-flow" in released and b"secret note" not in released and b"secret-operation" not in released
     team.ok("export", "p", "bundle.zip")

@@ -31,10 +31,7 @@ def at(case, **more):
 
 
 def test_a_rung_comes_from_the_plans_lists_and_never_from_the_report():
-    boasting = at("v2", rule="other") | {
-        "codeFlows": [{}],
-        "properties": {"rung": "model_entailed"},
-    }
+    boasting = at("v2", rule="other") | {"codeFlows": [{}], "properties": {"rung": "model_entailed"}}
     report = sarif("a.sarif", [at("v0", rule="flow"), at("v1", rule="pattern"), boasting])
     listed = ok("findings", report, "--plan", analysis.plan(SARIF_ENGINE))["findings"]
     assert [(row["rung"], row["ground"]) for row in listed] == [
@@ -50,11 +47,7 @@ def test_a_gate_on_a_rung_counts_only_the_findings_that_reach_it(team):
     alarms = "false_alarm_rate = { at_most = 0.5 }\n"
     plan = analysis.plan(SARIF_ENGINE + PLAIN + combined, alarms + ENTAILED, top='candidate = "a"')
     gates = team.reach("frozen").reviewed("plan", plan)["gates"]
-    assert [(gate.get("rung"), gate["mistakes"]) for gate in gates] == [
-        (None, 38),
-        (None, 13),
-        ("model_entailed", 22),
-    ]
+    assert [(gate.get("rung"), gate["mistakes"]) for gate in gates] == [(None, 38), (None, 13), ("model_entailed", 22)]
     found = [at(f"v{n}", rule="flow" if n < 18 else "pattern") for n in range(30)]
     for arm in "ab":
         team.ok("seal", "p", arm, sarif("a.sarif", found))
@@ -65,10 +58,7 @@ def test_a_gate_on_a_rung_counts_only_the_findings_that_reach_it(team):
     } == {"a": ("GO", 30, 18), "b": ("NO-GO", 0), "all": ("NO-GO", 0)}
     assert "model_entailed or above" in team.cli("score", "p").out
     opened = team.ok("open", "p", "a", "--yes")["findings"]
-    assert {row["rung"] for rows in opened.values() for row in rows} == {
-        "model_entailed",
-        "model_corroborated",
-    }
+    assert {row["rung"] for rows in opened.values() for row in rows} == {"model_entailed", "model_corroborated"}
 
 
 def test_an_arm_that_cannot_reach_a_rung_does_not_pass_its_gates_by_silence(team):
@@ -86,10 +76,7 @@ def test_precision_at_a_rung_counts_the_unmatched_findings_there():
     found = [at("v0", rule="flow"), at("nowhere", rule="flow"), at("elsewhere", rule="pattern")]
     arm = rehearsed(analysis.plan(SARIF_ENGINE, gate), f"a={sarif('a.sarif', found)}")["a"]
     rate = arm["scopes"]["sqli/python"]["rungs"]["model_entailed"]["metrics"]
-    assert (rate["precision_with_unmatched"]["hits"], rate["precision_with_unmatched"]["of"]) == (
-        1,
-        2,
-    )
+    assert (rate["precision_with_unmatched"]["hits"], rate["precision_with_unmatched"]["of"]) == (1, 2)
 
 
 def test_lists_that_miss_the_tools_rules_are_refused_before_the_spend(team):
@@ -157,18 +144,12 @@ def test_arbitration_gives_each_claim_its_rung_and_its_reason():
 
     write("p.toml", plan.read_text() + "lines = 1")
     both = rehearsed(plan, "a=a.jsonl", "b=b.sarif")["both"]
-    assert [row["case"] for row in both["cases"] if row.get("rung") == "model_entailed"] == [
-        "v0",
-        "v3",
-    ]
+    assert [row["case"] for row in both["cases"] if row.get("rung") == "model_entailed"] == ["v0", "v3"]
 
 
 def test_an_engine_lifts_a_claim_only_for_the_family_that_it_found():
     claim = at("v0") | {"properties": {"tags": ["CWE-89", "CWE-78"]}}
-    outputs = (
-        f"a={sarif('a.sarif', [at('v0', rule='flow', cwe=78)])}",
-        f"b={sarif('b.sarif', [claim])}",
-    )
+    outputs = (f"a={sarif('a.sarif', [at('v0', rule='flow', cwe=78)])}", f"b={sarif('b.sarif', [claim])}")
     both = rehearsed(analysis.plan(SARIF_ENGINE + PLAIN + BOTH), *outputs)["both"]
     assert [row["rung"] for row in both["cases"] if "rung" in row] == ["suspicion"]
 
@@ -176,9 +157,7 @@ def test_an_engine_lifts_a_claim_only_for_the_family_that_it_found():
 def test_an_engines_failure_leaves_a_claim_standing_and_is_no_silence_at_its_rungs(team):
     settings = 'isolation = "none"\n'
     engine = arms.arm(
-        "sys.exit(9) if 'sound' in text else report(1, rule='flow')",
-        "a",
-        settings + RULES + "budget_exit_codes = [9]",
+        "sys.exit(9) if 'sound' in text else report(1, rule='flow')", "a", settings + RULES + "budget_exit_codes = [9]"
     )
     arms.planned(team, engine, arms.arm(name="b", settings=settings), BOTH, top="tolerated_failures = 0.5")
     assert arms.run(team).code == 0
@@ -239,10 +218,7 @@ def test_a_plan_that_could_not_mean_what_it_says_is_refused(arms, gates, words):
 
 def test_the_sarif_of_a_score_reads_back_without_its_dropped_claims():
     engine = text(asked(path="secret/v0.py"), asked("untainted", path="secret/s0.py"))
-    outputs = (
-        f"--arm=a={write('a.jsonl', engine)}",
-        f"--arm=b={sarif('b.sarif', [at('v0'), at('s0')])}",
-    )
+    outputs = (f"--arm=a={write('a.jsonl', engine)}", f"--arm=b={sarif('b.sarif', [at('v0'), at('s0')])}")
     command = "rehearse", analysis.plan(ENGINE + PLAIN + BOTH), samples.case_table(), *outputs
     for _ in range(2):
         assert "findings" not in ok(*command, "--sarif=out.sarif")["arms"]["both"]
@@ -282,14 +258,7 @@ def test_no_answer_stands_in_for_a_missing_transition(steps, decision, answers):
 QUESTIONS = st.lists(
     st.tuples(
         st.sampled_from(["v0", "v1", "s0"]),
-        st.sampled_from(
-            [
-                ("flows", ["no"]),
-                ("flows", [None, "no"]),
-                ("sanitized", ["yes"]),
-                ("unknown", ["yes"]),
-            ]
-        ),
+        st.sampled_from([("flows", ["no"]), ("flows", [None, "no"]), ("sanitized", ["yes"]), ("unknown", ["yes"])]),
         st.booleans(),
     ),
     max_size=5,

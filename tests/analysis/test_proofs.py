@@ -145,10 +145,7 @@ def moved(observed, how):
     own, [proved] = evidence[key], evidence[source].questions
     if how in ("swapped", "restamped"):
         stamp = {"input": key} if how == "restamped" else {}
-        evidence[key], evidence[source] = (
-            replace(evidence[source], **stamp),
-            replace(own, input=source),
-        )
+        evidence[key], evidence[source] = (replace(evidence[source], **stamp), replace(own, input=source))
         inputs = observed.inputs | {key: observed.inputs[source], source: observed.inputs[key]}
         return replace(observed, evidence=evidence, inputs=inputs)
     [question] = own.questions
@@ -167,9 +164,7 @@ def teams(tmp_path):
 
 @settings(max_examples=pick_size(8, 24))
 @given(
-    st.sampled_from(["swapped", "restamped", "copied", "rebound"]),
-    st.sampled_from(["v1", "f0", "f1"]),
-    st.booleans(),
+    st.sampled_from(["swapped", "restamped", "copied", "rebound"]), st.sampled_from(["v1", "f0", "f1"]), st.booleans()
 )
 def test_no_moved_proof_survives_replay(teams, how, target, has_the_same_packet):
     team = next(teams)

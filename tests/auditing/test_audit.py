@@ -32,16 +32,10 @@ def test_a_receipt_shows_offline_that_the_plan_came_before_the_spend(team):
     receipt = write("receipt.json", team.cli("prove", *positions).out)
     pinned = checkpoint(team, "now.txt")
     shutil.rmtree(team.ledger)
-    for trust, kind in (
-        ([], "unpinned"),
-        (["--trust", pinned], "checkpoint"),
-    ):
+    for trust, kind in (([], "unpinned"), (["--trust", pinned], "checkpoint")):
         proved = ok("prove", "--check", receipt, *trust)
         assert proved["trust"] == kind
-        assert [event["type"] for event in proved["events"]] == [
-            "plan.registered",
-            "population.spent",
-        ]
+        assert [event["type"] for event in proved["events"]] == ["plan.registered", "population.spent"]
     assert receipt.stat().st_size < 4000
     refused("wrong_ledger", "prove", "--check", receipt, "--trust", "0" * 64, code=1)
 
@@ -74,17 +68,11 @@ def test_two_checkpoints_get_a_consistency_proof(team):
 def test_a_real_first_event_in_a_strangers_tree_is_not_pinned_by_the_id(team):
     receipt = team.reach("frozen").ok("prove", 2)
     bodies = [row["body"].encode() for row in (receipt["first"], *receipt["events"])]
-    leaves, stranger = (
-        [merkle.hash_merkle_leaf(body) for body in bodies],
-        Ed25519SigningKey(b"x" * 32),
-    )
+    leaves, stranger = ([merkle.hash_merkle_leaf(body) for body in bodies], Ed25519SigningKey(b"x" * 32))
     text = signed_notes.MerkleCheckpoint(
         team.id, 2, merkle.EMPTY_MERKLE_TREE.with_leaves_appended(leaves).compute_merkle_root()
     ).format_checkpoint_text()
-    receipt |= {
-        "note": signed_notes.sign_note(text, receipt["signer"], stranger).decode(),
-        "key": stranger.public,
-    }
+    receipt |= {"note": signed_notes.sign_note(text, receipt["signer"], stranger).decode(), "key": stranger.public}
     for index, row in enumerate((receipt["first"], *receipt["events"])):
         row["proof"] = merkle_proofs.build_inclusion_proof(lambda low, _: leaves[low], index, 2)
     Path("r.json").write_bytes(heldout.to_json(receipt))
@@ -175,13 +163,7 @@ def test_age_opens_what_we_seal(team, needs):
     labels = team.ok("freeze", "pop", samples.case_table())["action"]["labels"]
 
     def age(actor):
-        command = [
-            "age",
-            "-d",
-            "-i",
-            team.key(actor),
-            team.ledger / "artifacts" / labels["artifact"],
-        ]
+        command = ["age", "-d", "-i", team.key(actor), team.ledger / "artifacts" / labels["artifact"]]
         return subprocess.run(command, capture_output=True)
 
     opening = age("reviewer").stdout.rstrip(b" ")[:-1]

@@ -50,8 +50,7 @@ def test_the_command_reference_is_grouped_like_the_help():
 
 
 @pytest.mark.parametrize(
-    ("share", "words"),
-    [("0", "0 points"), ("0.01", "1 point"), ("0.1", "10 points"), ("0.025", "2.5 points")],
+    ("share", "words"), [("0", "0 points"), ("0.01", "1 point"), ("0.1", "10 points"), ("0.025", "2.5 points")]
 )
 def test_a_share_is_spoken_in_points(share, words):
     assert format_percentage_points(share) == words

@@ -122,22 +122,14 @@ affected:
 summary: !!python/name:builtins.print plain
 """
     [fix] = read_advisories(write("record", text)).fixes
-    assert (fix.id, fix.all_fix_commit_hashes, fix.summary) == (
-        "2024",
-        ("0012345", "1234e56"),
-        "plain",
-    )
+    assert (fix.id, fix.all_fix_commit_hashes, fix.summary) == ("2024", ("0012345", "1234e56"), "plain")
 
 
 @pytest.mark.parametrize(
     ("name", "text", "reason"),
     [
         ("a.yaml", "id: " + "[" * 65 + "]" * 65, "too_deep"),
-        (
-            "a.yaml",
-            "a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)),
-            "too_large",
-        ),
+        ("a.yaml", "a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)), "too_large"),
         ("a.yaml", "id: &a [*a]", "bad_yaml"),
         ("a.yaml", "- " * 100_000, "too_deep"),
         ("a.yaml", "id: 'x", "bad_yaml"),
@@ -182,12 +174,7 @@ def test_ways_to_list_one_fix_of_two_commits(text):
 def test_the_rows_of_a_fix_fill_each_other_in():
     head = "id,repository,commit,cwe,family,ecosystem,license\n"
     [fix] = table(f"{head}1,sample/app,{A},79,XSS,,\n1,sample/app,{B},CWE-80,,ts,mit").fixes
-    assert (fix.cwes, fix.family, fix.ecosystem, fix.licence) == (
-        (79, 80),
-        "xss",
-        "javascript",
-        "MIT",
-    )
+    assert (fix.cwes, fix.family, fix.ecosystem, fix.licence) == ((79, 80), "xss", "javascript", "MIT")
 
 
 @pytest.mark.parametrize(
@@ -210,8 +197,7 @@ def test_a_bad_row_is_named(row, reason):
 
 
 @pytest.mark.parametrize(
-    ("second", "reasons"),
-    [("main,", ["bad_commit", "incomplete"]), (f"{B},sqli", ["contradiction"])],
+    ("second", "reasons"), [("main,", ["bad_commit", "incomplete"]), (f"{B},sqli", ["contradiction"])]
 )
 def test_a_fix_is_never_read_in_part(second, reasons):
     fixes, broken = table(f"id,repository,commit,family\n1,sample/app,{A},xss\n1,sample/app,{second}")
@@ -224,10 +210,7 @@ def test_a_fix_is_never_read_in_part(second, reasons):
         (f"http://user:word@github.com/Sample/App/commit/{A}", APP),
         (f"https://gitlab.com/sample/sub/app/-/commit/{A}", "https://gitlab.com/sample/sub/app"),
         (f"https://bitbucket.org/sample/app/commits/{A}/", "https://bitbucket.org/sample/app"),
-        (
-            f"https://u:w@example.org:8443/App.git/commit/?id={A}",
-            "https://example.org:8443/App.git",
-        ),
+        (f"https://u:w@example.org:8443/App.git/commit/?id={A}", "https://example.org:8443/App.git"),
         (f"https://example.org/~sample/app/+/{A}", "https://example.org/~sample/app"),
     ],
 )

@@ -162,10 +162,7 @@ def test_a_revision_is_a_hash_and_nothing_else(repository):
             == clone.resolve_git_commit_id(commit[:8], refs=True)
             == commit
         )
-        assert [clone.resolve_git_commit_id(name, refs=True) for name in ("HEAD", "v1.0")] == [
-            commit,
-            root,
-        ]
+        assert [clone.resolve_git_commit_id(name, refs=True) for name in ("HEAD", "v1.0")] == [commit, root]
         assert reason(clone.resolve_git_commit_id, "HEAD") == "bad_commit"
         for text in ("", "--all", "HEAD~1", "main..main", ":/Sample", f"{commit}\n", "@{0}"):
             assert reason(clone.resolve_git_commit_id, text, refs=True) == "bad_commit"

@@ -267,11 +267,7 @@ def test_a_reviewers_own_clones_expose_a_false_diff_or_draw(team, two, monkeypat
         if lie == "patch":
             patch.setattr(derive, "format_fix_as_unified_diff", lambda *_: "+ a kinder diff\n")
         else:
-            patch.setattr(
-                derive,
-                "sample_non_security_commits",
-                lambda clone, _, *rest: draw(clone, b"chosen", *rest),
-            )
+            patch.setattr(derive, "sample_non_security_commits", lambda clone, _, *rest: draw(clone, b"chosen", *rest))
         added(team, two)
     team.refused("curation_contradicted", "curate", "check", "pop", "--clones=clones", by="reviewer")
 
@@ -288,11 +284,7 @@ def test_the_prompt_shows_the_diff_and_goes_on_where_it_stopped(team, monkeypatc
     assert "\x1b" not in ran.err
     ran = typed(team, monkeypatch, ["", "GPL-2.0-only", "y", "n", "half a fix", "polyglot"])
     assert ("SAMPLE-0" in ran.err, ran.json["waiting"]) == (False, 0)
-    assert standings(team) == {
-        "SAMPLE-0": ["sqli/python"],
-        "SAMPLE-1": "not_fixed",
-        "SAMPLE-2": "insufficient",
-    }
+    assert standings(team) == {"SAMPLE-0": ["sqli/python"], "SAMPLE-1": "not_fixed", "SAMPLE-2": "insufficient"}
     typed(team, monkeypatch, ["", "", "y", "y", "y", "79"], "--again=sample-1")
     assert standings(team)["SAMPLE-1"] == ["xss/python"]
     team.reviewed("curate", "freeze", "pop")
@@ -420,10 +412,7 @@ def test_status_says_how_many_more_fixes_a_draft_plan_needs(team, two):
     samples.write(path, path.read_text().replace("0.02", '0.02, unit = "case"'))
     now = team.ok("curate", "status", "pop", "--plan", path)
     # A claim needs 10 repositories, and with no alarm, 189 ordinary changes show 0.02.
-    assert now["scopes"] == {
-        "sqli/python": {"accepted": 2, "more": 8},
-        "xss/python": {"accepted": 0, "more": 10},
-    }
+    assert now["scopes"] == {"sqli/python": {"accepted": 2, "more": 8}, "xss/python": {"accepted": 0, "more": 10}}
     shown = team.cli("curate", "status", "pop", "--plan", path).out + json.dumps(now)
     assert not any(word in shown for word in ("SAMPLE", "sample/", "secret"))
 

@@ -7,11 +7,7 @@ import pytest
 from identify.vendor.licenses import LICENSES
 
 from heldout.curation.licences import spdx
-from heldout.curation.licences.repository_licence import (
-    detect_licence,
-    is_licence_file,
-    is_permissive_licence,
-)
+from heldout.curation.licences.repository_licence import detect_licence, is_licence_file, is_permissive_licence
 from heldout.errors import BadInput
 
 TEXTS = dict(LICENSES)
@@ -40,10 +36,7 @@ def test_each_text_is_known_and_no_text_with_a_rider_is(name):
         (MIT.replace("MIT License", "# The MIT Licence (MIT)\n===").replace('"', "“"), "MIT"),
         (MIT.replace("Copyright (c) [year]", "© 2020-2024 <sample@example.org>"), "MIT"),
         (textwrap.fill(MIT[MIT.index("Permission") :], 30), "MIT"),
-        (
-            BSD.replace("the copyright holder", "Sample Ltd").replace("\n2. ", "\n* "),
-            "BSD-3-Clause",
-        ),
+        (BSD.replace("the copyright holder", "Sample Ltd").replace("\n2. ", "\n* "), "BSD-3-Clause"),
         (APACHE.partition("END OF TERMS")[0], "Apache-2.0"),
         (APACHE.replace("[yyyy] [name of copyright owner]", "2024 Sample"), "Apache-2.0"),
         (APACHE[APACHE.index("Licensed under the Apache") :], "Apache-2.0"),

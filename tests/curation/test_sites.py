@@ -8,21 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from heldout.clones.clone import Clone
-from heldout.clones.diffs import (
-    MAX_DIFF_FILE_BYTES,
-    compute_diff_hunks,
-    pair_old_and_new_line_indexes,
-)
-from heldout.curation.derivation.fixes import (
-    MAX_SOURCE_FILES_PER_SECURITY_FIX,
-    find_functions_changed_by_fix,
-)
+from heldout.clones.diffs import MAX_DIFF_FILE_BYTES, compute_diff_hunks, pair_old_and_new_line_indexes
+from heldout.curation.derivation.fixes import MAX_SOURCE_FILES_PER_SECURITY_FIX, find_functions_changed_by_fix
 from heldout.curation.derivation.patches import format_fix_as_unified_diff
 from heldout.curation.derivation.sites import FunctionLocation
-from heldout.curation.derivation.source_files import (
-    count_source_files_by_ecosystem,
-    find_reason_to_skip_path,
-)
+from heldout.curation.derivation.source_files import count_source_files_by_ecosystem, find_reason_to_skip_path
 from heldout.errors import BadInput
 from support.repositories import Link, Repository
 from support.sizes import pick_size
@@ -445,10 +435,7 @@ def test_unrelated_commits_between_a_fixs_own_do_not_count(repository):
     )
     found = fix(repository, last[:8], first, last)
     assert (found.before, found.after, found.commits) == (root, last, (first, last))
-    assert found.vulnerable == (
-        FunctionLocation("a.py", "a", 1, 2),
-        FunctionLocation("a.py", "c", 5, 6),
-    )
+    assert found.vulnerable == (FunctionLocation("a.py", "a", 1, 2), FunctionLocation("a.py", "c", 5, 6))
     assert found.fixed == (FunctionLocation("b.py", "a", 2, 3), FunctionLocation("b.py", "c", 6, 7))
 
 

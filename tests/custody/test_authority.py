@@ -16,12 +16,7 @@ CUSTODIAN, BOTH_CUSTODIAN, BOTH_REVIEWER, REVIEWER, RUNNER = range(2, 7)
 @pytest.fixture
 def clock(monkeypatch):
     def set_to(time):
-        for module in (
-            "ledger.log",
-            "client.connection",
-            "client.transaction",
-            "team.role_operations",
-        ):
+        for module in ("ledger.log", "client.connection", "client.transaction", "team.role_operations"):
             monkeypatch.setattr(f"heldout.{module}.format_current_utc_time", lambda: time)
 
     return set_to
@@ -119,11 +114,7 @@ def test_a_delegation_is_narrower_gets_its_parts_and_ends_with_its_parent(team):
     team.ok("seal", "p", "a", samples.report(), "--check", by="job")
     team.new_key("spare")
     wider = "role", "delegate", "spare", "--public-key=keys/spare.pub", WHY
-    for options in (
-        ["runner"],
-        ["runner", "--population=other"],
-        ["custodian", "--until=2999-01-01"],
-    ):
+    for options in (["runner"], ["runner", "--population=other"], ["custodian", "--until=2999-01-01"]):
         team.refused("not_narrower", *wider, *options, by="job")
     delegate(team, "step", "runner", "--until=2999-01-01", by="job")
     team.reviewed("role", "suspend", BOTH_CUSTODIAN, WHY)
@@ -354,10 +345,7 @@ def test_someone_working_alone_waits_for_nobody_and_authorizes_nothing(monkeypat
         ok(*command)
     ok("export", "p", "bundle.zip")
     score = ok("replay", "bundle.zip")
-    assert (score["reviewed"], score["arms"]["a"]["scopes"]["sqli/python"]["decision"]) == (
-        False,
-        "GO",
-    )
+    assert (score["reviewed"], score["arms"]["a"]["scopes"]["sqli/python"]["decision"]) == (False, "GO")
     assert "unreviewed" in cli("score", "p").out
     refused("unreviewed", "authorize", "p", code=1)
     refused("no_working_team", "role", "revoke", 2, WHY)

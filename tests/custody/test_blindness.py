@@ -66,11 +66,7 @@ def test_the_same_cases_never_give_the_same_ids_or_commitments(tmp_path):
 
 @pytest.mark.parametrize(
     ("actor", "parts"),
-    [
-        ("custodian", {"manifest", "labels", "findings", "raw"}),
-        ("reviewer", {"labels"}),
-        ("runner", {"manifest"}),
-    ],
+    [("custodian", {"manifest", "labels", "findings", "raw"}), ("reviewer", {"labels"}), ("runner", {"manifest"})],
 )
 def test_each_role_can_decrypt_its_own_parts_and_no_others(team, actor, parts):
     team.reach("sealed")

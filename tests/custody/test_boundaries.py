@@ -70,11 +70,7 @@ def test_a_finding_with_no_line_is_not_near_the_first_line_and_one_on_it_is():
 
 
 def test_base_names_and_whole_paths_match_in_one_input():
-    rows = [
-        "v,vulnerable,**/a.*,,89,go",
-        "w,vulnerable,b.py,,89,go",
-        "x,vulnerable,**/run.*,,89,go",
-    ]
+    rows = ["v,vulnerable,**/a.*,,89,go", "w,vulnerable,b.py,,89,go", "x,vulnerable,**/run.*,,89,go"]
     found = rehearsed(rows, a=[result("src/a.py"), result("src/b.py"), result("bin/run")])
     assert outcomes(found) == {"v": "TP", "w": "FN", "x": "TP"}
 

@@ -23,10 +23,7 @@ def test_thousands_of_rows_are_one_proposal(team):
     team.approve(proposed)
     census = team.census()
     assert len(census) == 3000
-    assert [census[name]["state"] for name in ("sample/r6", "sample/r7")] == [
-        "enumerated_only",
-        "influenced",
-    ]
+    assert [census[name]["state"] for name in ("sample/r6", "sample/r7")] == ["enumerated_only", "influenced"]
 
 
 def test_a_freeze_names_each_used_repository_or_leaves_it_out_with_the_reason(team):
@@ -77,10 +74,7 @@ def test_other_influence_neither_blocks_nor_opens(team):
 def test_a_race_never_leaves_both_a_clean_spend_and_an_earlier_influence(team, attempt):
     team.reach("admitted")
     table = samples.write("i.csv", "repository,disposition,reason\nsample/pop,influenced,seen")
-    racers = [
-        start("spend", "p", *team.options()),
-        start("influence", table, *team.options("both")),
-    ]
+    racers = [start("spend", "p", *team.options()), start("influence", table, *team.options("both"))]
     proposal = None
     while not proposal:
         proposal = next(iter(team.ok("review")["proposals"]), None)
@@ -156,9 +150,7 @@ def test_a_roster_must_hold_rows(team):
     _, action = forge.approval(team, team.influence("sample/app,influenced,why"))
     junk = forge.put(team, b"[1]")
     forge.breaks(
-        "bad_keys",
-        team,
-        forge.proposal(team, replace(action, roster=HashedAndNamedRepositoryList(junk, junk, 1))),
+        "bad_keys", team, forge.proposal(team, replace(action, roster=HashedAndNamedRepositoryList(junk, junk, 1)))
     )
 
 
@@ -168,11 +160,7 @@ def test_an_alias_or_a_fork_cannot_bring_a_spent_repository_back(team):
     team.approve(team.link("https://gitlab.com/group/sub/mirror/-/tree/main", "fork/pop"))
     for name in ("fork/pop", "git@gitlab.com:Group/Sub/Mirror.git"):
         team.refused("already_reserved", "freeze", "b", samples.case_table("b.csv", name))
-    assert team.census()["sample/pop"]["names"] == [
-        "sample/pop",
-        "fork/pop",
-        "gitlab.com/group/sub/mirror",
-    ]
+    assert team.census()["sample/pop"]["names"] == ["sample/pop", "fork/pop", "gitlab.com/group/sub/mirror"]
     team.ok("authorize", "p")
 
 
@@ -226,11 +214,7 @@ def test_the_census_gives_each_state_and_its_events_at_any_position(team):
         ("population.opened", "pop"),
     ]
     [cells] = csv.DictReader(team.cli("census", "--format=csv").out.splitlines())
-    assert (cells["repository"], cells["state"], cells["reserved"]) == (
-        "sample/pop",
-        "opened",
-        "false",
-    )
+    assert (cells["repository"], cells["state"], cells["reserved"]) == ("sample/pop", "opened", "false")
     assert json.loads(team.cli("census", "--format=json").out) == team.ok("census")
     assert "influence.recorded" in team.cli("census").out
 
@@ -240,12 +224,7 @@ def test_rehearse_refuses_cases_that_the_ledger_holds_out(team):
     team.approve(team.link("sample/pop", "fork/pop"))
 
     def rehearsal(repository, each=40):
-        return (
-            "rehearse",
-            "p.toml",
-            samples.case_table("d.csv", repository, each),
-            "--arm=a=a.sarif",
-        )
+        return ("rehearse", "p.toml", samples.case_table("d.csv", repository, each), "--arm=a=a.sarif")
 
     for repository in ("sample/pop", "https://github.com/FORK/pop", ""):
         refused("held_out", *rehearsal(repository), "--ledger", team.ledger, code=1)

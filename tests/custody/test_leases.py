@@ -82,10 +82,7 @@ def test_a_run_ends_as_its_results_say(team):
 
 def test_a_finished_run_is_not_leased_again(team, sandbox):
     run(planned(team))
-    lease = replace(
-        forge.view(team).state.get_existing(BLIND_RUNS_TABLE, "p/a").make_renewed_run_lease(),
-        attempt=2,
-    )
+    lease = replace(forge.view(team).state.get_existing(BLIND_RUNS_TABLE, "p/a").make_renewed_run_lease(), attempt=2)
     forge.breaks("run_finished", team, heldout.RunLeased(*named(team), lease, LATER))
 
 
@@ -101,9 +98,7 @@ def test_whoever_collects_a_run_cannot_change_a_result(team, sandbox, monkeypatc
     run(planned(team))
     merge = collect.merge_input_results_into_findings
     monkeypatch.setattr(
-        collect,
-        "merge_input_results_into_findings",
-        lambda rows: merge([replace(r, findings=()) for r in rows]),
+        collect, "merge_input_results_into_findings", lambda rows: merge([replace(r, findings=()) for r in rows])
     )
     team.refused("run_contradicted", "admit", "p")
     with monkeypatch.context() as patch:

@@ -117,11 +117,7 @@ class Custody(RuleBasedStateMachine):
     def replace(self, repository):
         self.run("freeze", "other", samples.case_table("c.csv", f"sample/{repository}"), "--replaces=pop")
 
-    @rule(
-        command=st.sampled_from(["suspend", "resume", "revoke"]),
-        grant=st.sampled_from([3, 4, 6]),
-        by=actors,
-    )
+    @rule(command=st.sampled_from(["suspend", "resume", "revoke"]), grant=st.sampled_from([3, 4, 6]), by=actors)
     def change_a_grant(self, command, grant, by):
         self.run("role", command, grant, "--reason=a reason", by=by)
 

@@ -4,11 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from heldout.config.readers import read_plan_terms
-from heldout.custody.plans.readiness import (
-    StageMetricCounts,
-    StageRehearsed,
-    collect_stage_files_and_settings,
-)
+from heldout.custody.plans.readiness import StageMetricCounts, StageRehearsed, collect_stage_files_and_settings
 from support import forge, samples
 from support.samples import write
 
@@ -29,23 +25,12 @@ def plan():
 
 
 def rehearsal(stage):
-    return (
-        "rehearse",
-        "p.toml",
-        "development.csv",
-        f"--arm=a={samples.report()}",
-        f"--stage={stage}",
-    )
+    return ("rehearse", "p.toml", "development.csv", f"--arm=a={samples.report()}", f"--stage={stage}")
 
 
 @pytest.mark.parametrize(
     ("hits", "changes", "state"),
-    [
-        (40, {}, "passed"),
-        (41, {}, "failed"),
-        (40, {"gates": {}}, "failed"),
-        (40, {"scopes": ()}, "failed"),
-    ],
+    [(40, {}, "passed"), (41, {}, "failed"), (40, {"gates": {}}, "failed"), (40, {"scopes": ()}, "failed")],
     ids=["sound", "more hits than cases", "no gate", "no scope"],
 )
 def test_a_stage_passes_only_on_possible_figures_for_some_gate(team, plan, hits, changes, state):

@@ -76,8 +76,7 @@ def test_a_reviewer_states_their_conflicts(team):
 
 
 @pytest.mark.parametrize(
-    ("command", "by", "state"),
-    [("reject", "reviewer", "rejected"), ("withdraw", "custodian", "withdrawn")],
+    ("command", "by", "state"), [("reject", "reviewer", "rejected"), ("withdraw", "custodian", "withdrawn")]
 )
 def test_a_closed_proposal_stays_closed_and_reserves_nothing(team, command, by, state):
     proposal = propose(team)["proposal"]
@@ -125,14 +124,7 @@ def test_a_reviewed_event_cannot_stand_without_its_approval(team):
 
 
 @pytest.mark.parametrize(
-    "reason",
-    [
-        "census_contradicted",
-        "commitment_mismatch",
-        "keys_contradicted",
-        "cannot_unseal",
-        "unreadable_part",
-    ],
+    "reason", ["census_contradicted", "commitment_mismatch", "keys_contradicted", "cannot_unseal", "unreadable_part"]
 )
 def test_approving_a_freeze_recomputes_what_the_reviewer_signs(team, reason):
     _, action = forge.approval(team, propose(team))
@@ -182,12 +174,7 @@ def test_the_founder_is_a_custodian(team):
     forge.sql(team, "DELETE FROM commits")
     shutil.rmtree(team.folder / "state")
     actors = tuple(FoundingActor(name, key, (name,)) for name, key in keys.items())
-    forge.breaks(
-        "founder_not_custodian",
-        team,
-        heldout.LedgerCreated("0" * 64, actors, SOME_HOME),
-        by="runner",
-    )
+    forge.breaks("founder_not_custodian", team, heldout.LedgerCreated("0" * 64, actors, SOME_HOME), by="runner")
 
 
 def test_a_stranger_cannot_write(team):

@@ -61,13 +61,7 @@ def test_a_path_a_dict_and_a_model_give_the_same_terms():
 
 @pytest.mark.parametrize(
     ("bound", "digits"),
-    [
-        (0.8, "0.8"),
-        (1e-05, "0.00001"),
-        (1e-12, "0.000000000001"),
-        (1, "1"),
-        (Decimal(".50"), "0.5"),
-    ],
+    [(0.8, "0.8"), (1e-05, "0.00001"), (1e-12, "0.000000000001"), (1, "1"), (Decimal(".50"), "0.5")],
 )
 def test_a_number_keeps_its_digits(bound, digits):
     assert read_plan_terms(PLAN | {"gates": {"recall": {"at_least": bound}}}).gates == {"recall": digits}
@@ -106,10 +100,7 @@ def test_a_bad_dict_or_model_is_refused_in_plain_words(source, message):
     ids=["number", "scope", "key"],
 )
 def test_an_error_does_not_repeat_a_secret(source):
-    for build, error in (
-        (read_plan_terms, heldout.BadInput),
-        (PlanFile.model_validate, ValidationError),
-    ):
+    for build, error in ((read_plan_terms, heldout.BadInput), (PlanFile.model_validate, ValidationError)):
         with pytest.raises(error) as refusal:
             build(source)
         assert TOKEN not in str(refusal.value)

@@ -55,12 +55,7 @@ def test_every_key_reaches_the_terms():
         accept_public=True,
         confidence="0.99",
         match=FindingToCaseMatchSettings(3, any_family=True),
-        gates={
-            "recall": "0.6",
-            "false_alarm_rate": "0.3",
-            "precision_with_unmatched": "0.5",
-            "pair_accuracy": "0.25",
-        },
+        gates={"recall": "0.6", "false_alarm_rate": "0.3", "precision_with_unmatched": "0.5", "pair_accuracy": "0.25"},
         arms={
             "a": Arm("1.0", (ArmFileWithDigest("rules.yml", DIGEST),), rules, "9.1"),
             "b": Arm("2", (ArmFileWithDigest("model.bin", DIGEST),)),
@@ -71,11 +66,7 @@ def test_every_key_reaches_the_terms():
 
 def test_defaults():
     terms = read_plan_terms(plan_file())
-    assert (terms.accept_public, terms.confidence, terms.match) == (
-        False,
-        "0.95",
-        FindingToCaseMatchSettings(0, False),
-    )
+    assert (terms.accept_public, terms.confidence, terms.match) == (False, "0.95", FindingToCaseMatchSettings(0, False))
 
 
 @pytest.mark.parametrize(

@@ -50,54 +50,20 @@ SPELLINGS = {
     "git.example.org/team/thing": ["ssh://git@git.example.org:2222/team/thing.git"],
 }
 IN_TEXT = [
-    *(
-        "See acme/widget.",
-        "(acme/widget)",
-        "'acme/widget',",
-        "-acme/widget",
-        "uses: acme/widget@v1",
-    ),
-    *(
-        "acme/widget#12",
-        r'"https:\/\/github.com\/acme\/widget"',
-        r'"line\nacme/widget"',
-        "acme%2fwidget",
-    ),
-    *(
-        "?q=x%20acme%2Fwidget",
-        "https://img.shields.io/github/stars/acme/widget",
-        "vendor/acme/widget/a",
-    ),
-    *(
-        "https://pkg.go.dev/github.com/acme/widget",
-        "见acme/widget的",
-        "group/sub/tool",
-        "team/thing",
-    ),
+    *("See acme/widget.", "(acme/widget)", "'acme/widget',", "-acme/widget", "uses: acme/widget@v1"),
+    *("acme/widget#12", r'"https:\/\/github.com\/acme\/widget"', r'"line\nacme/widget"', "acme%2fwidget"),
+    *("?q=x%20acme%2Fwidget", "https://img.shields.io/github/stars/acme/widget", "vendor/acme/widget/a"),
+    *("https://pkg.go.dev/github.com/acme/widget", "见acme/widget的", "group/sub/tool", "team/thing"),
     "https://github.com/x/y,acme/widget",
-    *(
-        "https://travis-ci.org/acme/widget.svg?branch=main",
-        r"C:\src\acme\widget\a.py",
-        "_acme/widget_",
-    ),
+    *("https://travis-ci.org/acme/widget.svg?branch=main", r"C:\src\acme\widget\a.py", "_acme/widget_"),
     *(r'"\u201cacme\u002Fwidget"', "acme&#x2F;widget", "\x1b[32macme/widget", "acme/widget...and"),
     *("docs/gitlab.md:acme/widget", "src/github.com/me/mine/vendor/acme/widget/a.go"),
 ]
 NEAR_MISSES = [
-    *(
-        "acme/widget-core",
-        "acme/widgets",
-        "acme/widget_2",
-        "acme/widget.js",
-        "acme/widget.github.io",
-    ),
+    *("acme/widget-core", "acme/widgets", "acme/widget_2", "acme/widget.js", "acme/widget.github.io"),
     *("notacme/widget", "not-acme/widget", "x.acme/widget", "acme widget", "acme/other", "widget"),
     *("acme/sub/widget", "https://gitlab.com/acme/widget", "https://github.com/other/acme/widget"),
-    *(
-        "https://github.com/acme/widget-core.git",
-        "sub/tool",
-        "https://gitlab.com/other/group/sub/tool",
-    ),
+    *("https://github.com/acme/widget-core.git", "sub/tool", "https://gitlab.com/other/group/sub/tool"),
 ]
 
 
@@ -233,14 +199,7 @@ def test_linked_and_one_word_names_are_guarded(team, guard):
 @pytest.mark.parametrize("is_clone", [True, False])
 def test_gits_ignore_rules_are_honoured(guard, is_clone):
     folder = "tree" if is_clone else "plain"
-    for path in (
-        "build/a.txt",
-        "tracked.log",
-        "other.log",
-        ".hidden/a",
-        "nested/a",
-        "nested/b.log",
-    ):
+    for path in ("build/a.txt", "tracked.log", "other.log", ".hidden/a", "nested/a", "nested/b.log"):
         write(f"{folder}/{path}", "acme/widget")
     write(f"{folder}/.gitignore", "build/\n*.log\n")
     git(f"{folder}/nested", "init", "-q")
@@ -399,10 +358,7 @@ def test_discover_lists_what_has_no_disposition_as_a_table_for_influence(team):
         *("new/one", "gitlab.com/new/sub/two", "git.example.org/new/three"),
         *("new/action", "new/four", "new/five", "acme/widget"),
     }
-    assert (rows["new/action"]["reason"], rows["acme/widget"]["state"]) == (
-        "mentioned in notes.md:3",
-        "reserved",
-    )
+    assert (rows["new/action"]["reason"], rows["acme/widget"]["state"]) == ("mentioned in notes.md:3", "reserved")
     assert team.reviewed("influence", write("found.csv", table))["losses"]
     assert team.ok("discover", "tree")["repositories"] == []
 

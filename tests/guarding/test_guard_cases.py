@@ -172,10 +172,7 @@ def test_the_api_finds_them_in_a_message(team, commits):
     with heldout.Ledger(team.ledger, team.key("reviewer")) as ledger:
         result = heldout.guard(ledger, message=message)
     assert result.looked_for == ["repository", "advisory", "commit"]
-    assert [(row.line, row.identifier) for row in result.references] == [
-        (1, "CVE-2030-0001"),
-        (3, commits[0][:8]),
-    ]
+    assert [(row.line, row.identifier) for row in result.references] == [(1, "CVE-2030-0001"), (3, commits[0][:8])]
 
 
 def test_the_pytest_plugin_uses_the_key_or_says_that_it_has_none(team, commits, monkeypatch):

@@ -39,20 +39,12 @@ def checking(request, monkeypatch):
 
     monkeypatch.setattr(signed_notes, "is_valid_signature", has_signed)
     if request.param != "in threads":
-        for name, value in {
-            "_MAX_PAGE_COMMITS": 16,
-            "_PAGES_BEFORE_SPAWN": 1,
-            "_PAGES_BEFORE_HANDOVER": 2,
-        }.items():
+        for name, value in {"_MAX_PAGE_COMMITS": 16, "_PAGES_BEFORE_SPAWN": 1, "_PAGES_BEFORE_HANDOVER": 2}.items():
             monkeypatch.setattr(signature_prefetch, name, value)
     if request.param == "with no process":
         monkeypatch.setattr(sys, "executable", "/no/such/python")
     if request.param == "as its process dies":
-        monkeypatch.setattr(
-            signature_checker.BatchSignatureChecker,
-            "collect_verified_signatures",
-            answer_after_a_kill,
-        )
+        monkeypatch.setattr(signature_checker.BatchSignatureChecker, "collect_verified_signatures", answer_after_a_kill)
     if request.param == "as it chatters":
         hook = write("site/sitecustomize.py", "print('Tracing enabled', flush=True)")
         monkeypatch.setenv("PYTHONPATH", str(hook.parent), prepend=os.pathsep)

@@ -19,10 +19,7 @@ from support.samples import write
 TOPICS = {event.topic() for event in EVENTS}
 OF_UPGRADES = {"home.bound"}
 """Only a ledger that began in an earlier format has these. See test_upgrades.py."""
-RULE_FILES = [
-    *ROOT.glob("src/heldout/custody/**/*.py"),
-    *ROOT.glob("src/heldout/kinds/*/*_rules.py"),
-]
+RULE_FILES = [*ROOT.glob("src/heldout/custody/**/*.py"), *ROOT.glob("src/heldout/kinds/*/*_rules.py")]
 
 
 @pytest.fixture
@@ -70,12 +67,7 @@ def test_the_sample_authorizes_again_once_its_copy_is_claimed(sample):
     ok("approve", proposal, "--conflicts=none", *reviewer)
     refused("not_promoted", "authorize", "main-1.0", *custodian)
     ok("evidence", "policy", write("policy.toml", "[criteria.card]\napprovals = 1"), *custodian)
-    ok(
-        "approve",
-        ok("review", *reviewer)["proposals"][-1]["proposal"],
-        "--conflicts=none",
-        *reviewer,
-    )
+    ok("approve", ok("review", *reviewer)["proposals"][-1]["proposal"], "--conflicts=none", *reviewer)
     ok("evidence", "approve", "main-1.0", "card", "--reason=read", "--conflicts=none", *reviewer)
     ok("decide", "main-1.0", *custodian)
     [limit] = ok("authorize", "main-1.0", *custodian)["claim"]["holds_for"]

@@ -130,10 +130,7 @@ def test_threads_can_share_a_ledger(team):
         heldout.status(ledger)
         return heldout.freeze(ledger, table.stem, heldout.Cases(table)).proposal
 
-    with (
-        heldout.Ledger(team.ledger, team.key("custodian")) as ledger,
-        ThreadPoolExecutor(8) as pool,
-    ):
+    with heldout.Ledger(team.ledger, team.key("custodian")) as ledger, ThreadPoolExecutor(8) as pool:
         assert len(set(pool.map(freeze, tables))) == len(heldout.reviews(ledger)) == 8
 
 

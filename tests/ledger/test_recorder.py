@@ -107,9 +107,7 @@ def recorder(anywhere):
     store = open_ledger_store(anywhere.url)
     store.create_store_if_missing()
     log = LedgerLogWriter(
-        store,
-        LocalCheckpointDatabase(None, "sample"),
-        EventDecoderAndSignerLookup(decode, lambda *_: KEY.public),
+        store, LocalCheckpointDatabase(None, "sample"), EventDecoderAndSignerLookup(decode, lambda *_: KEY.public)
     )
     yield SigningRecorder(log)
     log.close()

@@ -39,12 +39,7 @@ def test_a_reason_loses_each_secret_whole_and_keeps_the_rest(team):
     assert (
         proposed["dispositions"][0]["reason"] == "é found with [redacted] in 3f786850e387550fdab836ed7e6dc881de23001b"
     )
-    team.ok(
-        "reject",
-        proposed["proposal"],
-        f"--reason=see {key} and postgres://me:{BODY}@db/x",
-        by="reviewer",
-    )
+    team.ok("reject", proposed["proposal"], f"--reason=see {key} and postgres://me:{BODY}@db/x", by="reviewer")
     assert team.ok("log")["events"][-1]["event"]["reason"].split() == [
         "see",
         "[redacted]",
@@ -64,11 +59,7 @@ def test_a_raw_report_is_sealed_without_its_secrets(team):
 def test_so_is_what_a_blind_arm_prints(team, monkeypatch):
     monkeypatch.setenv("SAMPLE_TOKEN", TOKEN)
     settings = 'isolation = "none"\npass_environment = ["SAMPLE_TOKEN"]'
-    arms.planned(
-        team,
-        arms.arm("print('using', os.environ['SAMPLE_TOKEN']); detect()", settings=settings),
-        count=1,
-    )
+    arms.planned(team, arms.arm("print('using', os.environ['SAMPLE_TOKEN']); detect()", settings=settings), count=1)
     assert arms.run(team).code == 0
     raw = raw_files(team, list_blind_run_results(forge.view(team).state, "p/a")[0].sealed, "result/p/a", 2)
     assert "using [redacted]" in raw and BODY not in raw

@@ -106,12 +106,7 @@ def test_a_note_may_have_other_signatures_but_no_bad_one_and_no_control_characte
     )
     assert signed_notes.verify_signed_note(note + others, "us", ours.public) == text
     bad = signed_notes.sign_note(b"other\n", "us", ours).partition(b"\n\n")[2]
-    for refused in (
-        text + b"\n" + others,
-        note + bad,
-        note[:-1],
-        signed_notes.sign_note(b"a\tb\n", "us", ours),
-    ):
+    for refused in (text + b"\n" + others, note + bad, note[:-1], signed_notes.sign_note(b"a\tb\n", "us", ours)):
         assert signed_notes.verify_signed_note(refused, "us", ours.public) is None
 
 

@@ -104,8 +104,7 @@ def figures(score):
 
 @pytest.mark.exhaustive(keep="cases-[19]|records-5")
 @pytest.mark.parametrize(
-    ("kind", "stop"),
-    [*(("cases", n) for n in range(1, 10)), *(("records", n) for n in range(2, 11))],
+    ("kind", "stop"), [*(("cases", n) for n in range(1, 10)), *(("records", n) for n in range(2, 11))]
 )
 def test_the_main_path_goes_on_from_every_step(old, kind, stop):
     path = main_path(kind)

@@ -19,8 +19,7 @@ from support.team import Team
 
 BUCKET = heldout.Home("s3", "1" * 64, "s3://sample/ledger")
 PASSED = dict.fromkeys(
-    REQUIRED_STORE_PROBE_CHECKS + OPTIONAL_STORE_PROBE_CHECKS,
-    StoreProbeCheckResult("passed", "a sample check"),
+    REQUIRED_STORE_PROBE_CHECKS + OPTIONAL_STORE_PROBE_CHECKS, StoreProbeCheckResult("passed", "a sample check")
 )
 
 
@@ -215,10 +214,7 @@ def test_a_spend_in_a_bucket_needs_its_latest_probe_to_have_passed(team, doubt):
         forge.forge(team, heldout.LedgerMoved(heldout.Home("s3", "2" * 64, "s3://sample/other")))
     elif doubt:
         outcome = "untested" if doubt == "race" else "failed"
-        forge.forge(
-            team,
-            heldout.StoreProbed(BUCKET.id, PASSED | {doubt: StoreProbeCheckResult(outcome, "so")}),
-        )
+        forge.forge(team, heldout.StoreProbed(BUCKET.id, PASSED | {doubt: StoreProbeCheckResult(outcome, "so")}))
     forge.breaks("probe_needed", team, heldout.PopulationSpent("pop", "p", digest))
 
 

@@ -32,14 +32,7 @@ def restore(team):
 
 def test_a_bad_commit_stops_every_client_at_its_position(team, elsewhere):
     position = forge.forge(team.reach("admitted"), heldout.PopulationSeen("pop"), by="runner")
-    for command in (
-        ["status"],
-        ["head", "ledger"],
-        ["spend", "p"],
-        ["census"],
-        ["why", 2],
-        ["log"],
-    ):
+    for command in (["status"], ["head", "ledger"], ["spend", "p"], ["census"], ["why", 2], ["log"]):
         assert team.refused("broken_rule", *command)["position"] == position
     with elsewhere():
         assert team.refused("broken_rule", "status")["position"] == position
@@ -107,13 +100,7 @@ def test_a_restore_burns_what_this_client_remembers_and_ends_all_lending(team):
     assert team.ok(*RECOVER)["commits_lost"]
     assert "--replaces" not in team.cli("status").out
     team.refused("burnt", "freeze", "again", "cases.csv")
-    team.refused(
-        "cannot_lend",
-        "freeze",
-        "b",
-        samples.case_table("b.csv", "sample/pop"),
-        "--replaces=pop",
-    )
+    team.refused("cannot_lend", "freeze", "b", samples.case_table("b.csv", "sample/pop"), "--replaces=pop")
 
 
 @pytest.mark.parametrize("copy", ["current", "bundle.zip"])

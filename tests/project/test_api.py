@@ -242,12 +242,7 @@ def test_help_shows_the_docstring_and_the_public_signature():
 
 def test_every_type_that_a_result_can_hold_is_importable():
     types = find_result_types()
-    assert {
-        heldout.RateWithConfidenceInterval,
-        heldout.Budgets,
-        heldout.Terms,
-        *get_args(CustodyEvent),
-    } <= {*types}
+    assert {heldout.RateWithConfidenceInterval, heldout.Budgets, heldout.Terms, *get_args(CustodyEvent)} <= {*types}
     missing = {cls.__name__ for cls in types if getattr(heldout, cls.__name__, None) is not cls}
     assert not missing, "Give each class a name of its own."
 

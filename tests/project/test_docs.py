@@ -21,10 +21,7 @@ from support.manual import ROOT, Walkthrough, blocks, commands_on
 from support.repositories import Repository, git
 from support.samples import write
 
-PAGES = [
-    "README.md",
-    *(p.relative_to(ROOT).as_posix() for p in sorted(ROOT.glob("[dlp]*/**/*.md"))),
-]
+PAGES = ["README.md", *(p.relative_to(ROOT).as_posix() for p in sorted(ROOT.glob("[dlp]*/**/*.md")))]
 INIT = "init --as custodian --reviewer reviewer=reviewer.pub"
 STEPS = (
     "freeze sample cases.csv",
@@ -147,10 +144,7 @@ def test_reservations(page):
     take(page, 1)
     Repository(Path("clones/acme/gadget")).git("remote", "add", "origin", "https://github.com/acme/gadget")
     reply = {"full_name": "acme/gadget", "html_url": "https://github.com/acme/gadget", "fork": True}
-    reply["parent"] = {
-        "full_name": "oldcorp/gadget",
-        "html_url": "https://github.com/oldcorp/gadget",
-    }
+    reply["parent"] = {"full_name": "oldcorp/gadget", "html_url": "https://github.com/oldcorp/gadget"}
     write("replies/gadget.json", json.dumps(reply))
     page.approved("repository link")
     page.run("repository suggest")
@@ -212,10 +206,7 @@ def test_decisions(page):
     now = ok("log")["events"][-1]["time"]
     report = write("junit.xml", f'<testsuite timestamp="{now}"><testcase name="a"/></testsuite>')
     digests = iter(
-        [
-            ok("evidence", "policy")["digest"],
-            *map(digest_file_or_folder, (report, write("card.md", "A card."))),
-        ]
+        [ok("evidence", "policy")["digest"], *map(digest_file_or_folder, (report, write("card.md", "A card.")))]
     )
     write("request.toml", re.sub("DIGEST", lambda _: next(digests), page.block("toml", 2)))
     with pytest.MonkeyPatch.context() as patch:
@@ -235,11 +226,7 @@ def test_curation(page, monkeypatch):
         "repo": "https://github.com/expressjs/morgan",
         "events": [{"introduced": "0"}, {"fixed": made.fix}],
     }
-    record = {
-        "id": "SAMPLE-1",
-        "affected": [{"ranges": [event]}],
-        "database_specific": {"cwe_ids": ["CWE-89"]},
-    }
+    record = {"id": "SAMPLE-1", "affected": [{"ranges": [event]}], "database_specific": {"cwe_ids": ["CWE-89"]}}
     write("advisories/sample.json", json.dumps(record))
     table = write("fixes.csv", page.block("csv").replace("e329663836", made.fix))
     page.aside(f"curate add table {table} --clones clones")

@@ -29,11 +29,7 @@ def test_the_walkthrough_ends_with_a_funnel_an_indeterminate_case_and_a_promoted
     assert scope["funnel"]["indeterminate"] == {"unresolved_call": 1}
     assert {
         row["case"]: row.get("rung") or row.get("indeterminate") for row in arm["cases"] if row["outcome"] != "TN"
-    } == {
-        "provable": "execution_confirmed",
-        "cannot-run": "model_entailed",
-        "undecidable": "unresolved_call",
-    }
+    } == {"provable": "execution_confirmed", "cannot-run": "model_entailed", "undecidable": "unresolved_call"}
     ok("report", "taint-1.0", "--output=report.html", "--ledger=walk/.heldout")
     page = Path("report.html").read_text()
     assert all(words in page for words in ("First at zero", "unresolved_call 1", "<td>execution_confirmed"))
@@ -97,11 +93,7 @@ FILES = {
     ("vulnerable", "header", 78): 'os.system("ls " + request.headers["folder"])',
     ("safe", "quoted", 78): 'os.system("ls " + shlex.quote(request.args["folder"]))',
     ("safe", "constant", 78): 'os.system("ls")',
-    (
-        "vulnerable",
-        "query",
-        89,
-    ): 'database.execute("SELECT a FROM b WHERE c = %s" % request.form["c"])',
+    ("vulnerable", "query", 89): 'database.execute("SELECT a FROM b WHERE c = %s" % request.form["c"])',
 }
 
 
@@ -115,17 +107,12 @@ def test_semgrep_arbitrates_bandit(team, sandbox, server):
     )
     rows = [f"{name},{label},sample/app,{commit},{name}.py,3,{cwe},python" for label, name, cwe in FILES]
     team.reviewed(
-        "freeze",
-        "sample",
-        write("cases.csv", "\n".join(["id,label,repository,commit,path,line,cwe,ecosystem", *rows])),
+        "freeze", "sample", write("cases.csv", "\n".join(["id,label,repository,commit,path,line,cwe,ecosystem", *rows]))
     )
     installed = subprocess.check_output([semgrep, "--version", "--disable-version-check"], text=True).strip()
     versions, plan = iter([version("bandit"), installed]), Path("plan.toml").read_text()
     plan = re.sub('(?m)^version = ".*"', lambda _: f'version = "{next(versions)}"', plan)
-    for name, program in (
-        ("bandit", Path(sys.executable).with_name("bandit")),
-        ("semgrep", semgrep),
-    ):
+    for name, program in (("bandit", Path(sys.executable).with_name("bandit")), ("semgrep", semgrep)):
         plan = plan.replace(f'"{name}", "', f'"{program}", "')
     team.reviewed("plan", write("plan.toml", plan))
     team.ok("run", "arbitrated", "--clones=clones")

@@ -35,10 +35,7 @@ def few_processes(monkeypatch):
 @pytest.mark.exhaustive(keep="records")
 @pytest.mark.parametrize(
     ("script", "size", "last"),
-    [
-        ("records.py", "200", "status"),
-        ("commands.py", pick_size("0.05", "0.1"), "status, a new client"),
-    ],
+    [("records.py", "200", "status"), ("commands.py", pick_size("0.05", "0.1"), "status, a new client")],
 )
 def test_it_times_each_step(few_processes, monkeypatch, capsys, script, size, last):
     monkeypatch.setattr(sys, "argv", [script, size])

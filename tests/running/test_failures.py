@@ -36,11 +36,7 @@ def test_a_failure_is_tolerated_once_it_has_happened_twice(team):
     assert (run(team).code, next_command(team)) == (1, "heldout run p --clones DIR")
     team.refused("run_not_completed", "admit", "p")
     again = run(team).json["arms"]["a"]
-    assert (again["outcome"], again["ran"], next_command(team)) == (
-        "completed",
-        1,
-        "heldout admit p",
-    )
+    assert (again["outcome"], again["ran"], next_command(team)) == ("completed", 1, "heldout admit p")
     a = scored(team)["a"]
     assert (a["failures"], a["aggregate"]["counts"]["FN"]) == ({"exit_code": 1}, 1)
 
@@ -52,13 +48,7 @@ def test_an_amendment_may_raise_the_tolerance_and_keeps_the_finished_results(tea
     team.refused("amend_instead", "plan", "p.toml")
     assert team.reviewed(*AMEND)["changes"] == ["tolerated_failures"]
     assert next_command(team) == "heldout admit p"
-    assert scored(team)["a"]["aggregate"]["counts"] == {
-        "TP": 1,
-        "FN": 1,
-        "FP": 0,
-        "TN": 2,
-        "unlocated": 0,
-    }
+    assert scored(team)["a"]["aggregate"]["counts"] == {"TP": 1, "FN": 1, "FP": 0, "TN": 2, "unlocated": 0}
     team.ok("export", "p", "bundle.zip")
     assert ok("replay", "bundle.zip")["amendment"]["changes"] == ["tolerated_failures"]
     assert "The plan was amended" in team.cli("score", "p").out
@@ -237,10 +227,7 @@ def test_a_sealed_report_is_blamed_for_the_cases_in_a_file_that_it_could_not_rea
     team.reviewed("admit", "p")
     team.ok("spend", "p")
     score = team.ok("score", "p")
-    assert (
-        score["arms"]["new"]["failed_cases"],
-        score["arms"]["new"]["aggregate"]["counts"]["FP"],
-    ) == (2, 1)
+    assert (score["arms"]["new"]["failed_cases"], score["arms"]["new"]["aggregate"]["counts"]["FP"]) == (2, 1)
     tests = score["comparison"]["tests"]
     assert [(test["baseline_only"], test["left_out"]) for test in tests] == [(0, 1), (0, 1)]
 

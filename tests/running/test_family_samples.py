@@ -6,10 +6,7 @@ from importlib.resources import files
 
 import pytest
 
-from heldout.kinds.detection.cases.family_table import (
-    DEFAULT_CWE_FAMILIES_PATH,
-    read_cwe_families_file,
-)
+from heldout.kinds.detection.cases.family_table import DEFAULT_CWE_FAMILIES_PATH, read_cwe_families_file
 from heldout.kinds.detection.families import CweFamilyTable
 
 SAMPLES = tomllib.loads((files("heldout.running") / "samples.toml").read_text("utf-8"))["samples"]

@@ -49,11 +49,7 @@ link = socket.create_connection({server.server_address})
 link.sendall(text.encode())
 link.recv(1)
 detect()"""
-        server.arm, server.starts, server.open = (
-            arm(code, settings='isolation = "network"'),
-            starts,
-            is_open.set,
-        )
+        server.arm, server.starts, server.open = (arm(code, settings='isolation = "network"'), starts, is_open.set)
         yield server
         is_open.set()
         server.shutdown()
@@ -174,15 +170,7 @@ def test_real_bandit_gives_one_score_locally_and_on_two_workers(tmp_path, sandbo
     """With TEST_ALL=1, on 40 fixes and 800 ordinary changes."""
     count = pick_size(1, 40)
     table = fixes.table([fixes.repository(f"sample/{n}", 20) for n in range(count)])
-    command = [
-        str(Path(sys.executable).with_name("bandit")),
-        "-qr",
-        "{input}",
-        "-f",
-        "sarif",
-        "-o",
-        "{output}",
-    ]
+    command = [str(Path(sys.executable).with_name("bandit")), "-qr", "{input}", "-f", "sarif", "-o", "{output}"]
     text = f'[arms.a]\nversion = "{version("bandit")}"\nexit_codes = [0, 1]\n'
     text += f"command = {json.dumps(command)}"
     gates = "recall = { at_least = 0.1 }\nordinary_alarm_rate = { at_most = 0.2 }"
@@ -199,8 +187,4 @@ def test_real_bandit_gives_one_score_locally_and_on_two_workers(tmp_path, sandbo
     assert scores[0] == scores[1]
     scope = scores[0]["a"]["scopes"]["sqli/python"]
     hits = {name: rate["hits"] for name, rate in scope["metrics"].items()}
-    assert (scope["decision"], hits["pair_accuracy"], hits["ordinary_alarm_rate"]) == (
-        "GO",
-        count,
-        0,
-    )
+    assert (scope["decision"], hits["pair_accuracy"], hits["ordinary_alarm_rate"]) == ("GO", count, 0)

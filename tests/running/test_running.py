@@ -46,11 +46,7 @@ def left_running(marker):
 
 def test_a_runner_runs_an_arm_and_the_score_says_that_it_was_blind(team):
     ran = run(planned(team))
-    assert (ran.code, reasons(ran), ran.json["next"][0]["command"]) == (
-        0,
-        {"reported": 4},
-        "heldout admit p",
-    )
+    assert (ran.code, reasons(ran), ran.json["next"][0]["command"]) == (0, {"reported": 4}, "heldout admit p")
     assert run(team).json["arms"]["a"]["ran"] == 0
     a = scored(team)["a"]
     assert (a["blind"], a["attempts"], a["aggregate"]["counts"]["TP"]) == (True, 1, 2)
@@ -70,46 +66,21 @@ def test_a_score_says_when_someone_could_see_the_output(team):
     ("code", "settings", "outcome", "reason"),
     [
         ("time.sleep(600)", "seconds = 1", "timeout", "time_limit"),
-        (
-            "detect()\nos.fork() or (os.setsid(), os.fork())\ntime.sleep(600)",
-            "seconds = 1",
-            "timeout",
-            "time_limit",
-        ),
+        ("detect()\nos.fork() or (os.setsid(), os.fork())\ntime.sleep(600)", "seconds = 1", "timeout", "time_limit"),
         ("detect()\nos.fork() or (os.setsid(), time.sleep(600))", "", "completed", "reported"),
         ("[os.fork() for _ in range(6)]\ntime.sleep(600)", "", "resource", "process_limit"),
         ("x = b'x' * 300_000_000\ntime.sleep(600)", "memory_mb = 100", "resource", "memory_limit"),
-        (
-            "os.fork(), os.fork()\nx = b'x' * 60_000_000\ntime.sleep(600)",
-            "memory_mb = 200",
-            "resource",
-            "memory_limit",
-        ),
-        (
-            "open('/tmp/x', 'wb').write(bytes(1 << 24))\ntime.sleep(600)",
-            "",
-            "resource",
-            "disk_limit",
-        ),
+        ("os.fork(), os.fork()\nx = b'x' * 60_000_000\ntime.sleep(600)", "memory_mb = 200", "resource", "memory_limit"),
+        ("open('/tmp/x', 'wb').write(bytes(1 << 24))\ntime.sleep(600)", "", "resource", "disk_limit"),
         ("print(text)\nprint(text, file=sys.stderr)\ndetect()", "", "completed", "reported"),
         ("raise ValueError(text)", "", "instrument", "exit_code"),
         ("raise ValueError(text)", "exit_codes = [0, 1]", "instrument", "no_report"),
         ("output.write_text(text)", "", "instrument", "bad_report"),
         ("output.write_bytes(os.urandom(999))", "", "instrument", "bad_report"),
-        (
-            'output.write_text(\'{"version": "2.1.0", "runs": []}\')',
-            "",
-            "instrument",
-            "execution_failed",
-        ),
+        ('output.write_text(\'{"version": "2.1.0", "runs": []}\')', "", "instrument", "execution_failed"),
         (DEEP + "time.sleep(600)", "", "resource", "disk_limit"),
         ("os.mkfifo(output)", "", "instrument", "no_report"),
-        (
-            "output.symlink_to(os.environ['REPORT'])",
-            "pass_environment = ['REPORT']",
-            "instrument",
-            "no_report",
-        ),
+        ("output.symlink_to(os.environ['REPORT'])", "pass_environment = ['REPORT']", "instrument", "no_report"),
         ("tree = '/elsewhere'\nreport(1)", "", "instrument", "path_outside_input"),
         ("report(version='2.0' if text else '1.0')", "", "instrument", "wrong_version"),
         ("detect()\nos.kill(os.getpid(), 11)", "", "instrument", "signal"),
@@ -140,14 +111,7 @@ def test_an_arm_that_misbehaves_ends_as_it_should_and_leaks_nothing(
 def test_an_arm_sees_its_input_and_its_tools_and_nothing_else(team, tmp_path, monkeypatch):
     monkeypatch.setenv("HELDOUT_PASSPHRASE", "in the runner's environment")
     samples.write("rules/own.txt", "its own rules")
-    places = [
-        team.key("runner"),
-        team.ledger,
-        "clones",
-        "state",
-        "cases.csv",
-        scratch_folders.ensure_scratch_root(),
-    ]
+    places = [team.key("runner"), team.ledger, "clones", "state", "cases.csv", scratch_folders.ensure_scratch_root()]
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setblocking(False)
         code = f"""
@@ -244,13 +208,7 @@ detect()"""
     monkeypatch.setenv("MOOD", "bad")
     assert reasons(run(team)) == {"reported": 2, "time_limit": 1, "exit_code": 1}
     team.refused("run_not_completed", "admit", "p")
-    team.refused(
-        "run_started",
-        "seal",
-        "p",
-        "a",
-        samples.write("v.csv", "case,flagged\nv0,y\nv1,y\ns0,n\ns1,n"),
-    )
+    team.refused("run_started", "seal", "p", "a", samples.write("v.csv", "case,flagged\nv0,y\nv1,y\ns0,n\ns1,n"))
     monkeypatch.setenv("MOOD", "good")
     again = run(team).json["arms"]["a"]
     assert (again["outcome"], again["ran"], again["attempts"]) == ("completed", 1, 2)
@@ -387,11 +345,7 @@ def test_no_budget_is_taken_on_what_is_held_out(team):
 
 def one_input(team, commit):
     row = f"v,vulnerable,sample/app,{commit},a.py,89,python"
-    team.reviewed(
-        "freeze",
-        "pop",
-        samples.write("c.csv", f"id,label,repository,commit,path,cwe,ecosystem\n{row}"),
-    )
+    team.reviewed("freeze", "pop", samples.write("c.csv", f"id,label,repository,commit,path,cwe,ecosystem\n{row}"))
     team.refused("no_plan", "inputs", "pop", "out", "--clones=clones")
     team.reviewed("plan", arms.plan())
 
@@ -457,11 +411,7 @@ def test_a_run_with_no_terminal_prints_its_progress_now_and_again(team, monkeypa
     monkeypatch.setattr("heldout.terminal.progress_meter._PROGRESS_LOG_INTERVAL_SECONDS", seconds)
     ran = run(planned(team), "--jobs=1")
     lines = [line for line in ran.err.splitlines() if line.startswith("Running a")]
-    assert (lines[0], len(lines) > 1, ran.json["completed"]) == (
-        "Running a: 0 of 4",
-        is_repeated,
-        True,
-    )
+    assert (lines[0], len(lines) > 1, ran.json["completed"]) == ("Running a: 0 of 4", is_repeated, True)
 
 
 def test_an_interrupted_run_says_how_to_go_on(team):

@@ -14,10 +14,7 @@ def test_a_plan_shows_what_each_gate_allows(team):
     before = team.types()
     gates = team.ok("plan", samples.plan_file(), "--check")["gates"]
     assert team.types() == before
-    assert {gate["metric"]: gate["mistakes"] for gate in gates} == {
-        "recall": 9,
-        "false_alarm_rate": 9,
-    }
+    assert {gate["metric"]: gate["mistakes"] for gate in gates} == {"recall": 9, "false_alarm_rate": 9}
     assert wilson_interval(31, 40, "0.95")[0] >= Decimal("0.6") > wilson_interval(30, 40, "0.95")[0]
     assert "9 misses" in team.cli("plan", "p.toml").out
 
@@ -35,8 +32,7 @@ def test_the_allowance_is_exactly_what_passes(team, found, decision):
 
 
 @pytest.mark.parametrize(
-    ("recall", "more", "words"),
-    [("0.95", 33, "needs 33 more vulnerable cases"), ("1", None, "no number of cases")],
+    ("recall", "more", "words"), [("0.95", 33, "needs 33 more vulnerable cases"), ("1", None, "no number of cases")]
 )
 def test_a_gate_that_perfect_results_would_fail_leaves_the_population_unspent(team, recall, more, words):
     team.reach("frozen")

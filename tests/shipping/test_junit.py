@@ -104,11 +104,7 @@ def test_a_real_run_that_failed_or_ran_nothing_is_not(path):
         ('tests="1" skipped="1"', '<testcase name="a"/>', "no test ran"),
         ('tests="1"', '<testcase name="a"><ignored/></testcase>', "no test ran"),
         # PHPUnit 9, for a class with no tests
-        (
-            'assertions="0" warnings="1"',
-            '<testcase name="Warning"><warning/></testcase>',
-            "no test",
-        ),
+        ('assertions="0" warnings="1"', '<testcase name="Warning"><warning/></testcase>', "no test"),
         # The .NET logger, after the test host crashed
         (
             'name="Shop.Tests.dll" tests="1"',

@@ -37,12 +37,7 @@ REPORT = '<testsuite tests="1" timestamp="2026-01-01T00:00:00"><testcase name="a
 
 def item(criterion, name, text, **more):
     path = samples.write(f"evidence/{name}-{sha256(text.encode()).hexdigest()[:6]}", text)
-    return {
-        "criterion": criterion,
-        "name": name,
-        "path": str(path),
-        "sha256": sha256(text.encode()).hexdigest(),
-    } | more
+    return {"criterion": criterion, "name": name, "path": str(path), "sha256": sha256(text.encode()).hexdigest()} | more
 
 
 def request(*items, top=""):
@@ -55,16 +50,7 @@ def sound():
 
 
 def sign_off(team, *options, criterion="sign-off", by="reviewer"):
-    team.ok(
-        "evidence",
-        "approve",
-        "p",
-        criterion,
-        "--reason=read it",
-        "--conflicts=none",
-        *options,
-        by=by,
-    )
+    team.ok("evidence", "approve", "p", criterion, "--reason=read it", "--conflicts=none", *options, by=by)
 
 
 def ready(team, policy=POLICY, **options):
@@ -89,23 +75,12 @@ OF_EVIDENCE = {
     "failing": ("evidence_failed", unit(REPORT.replace('"a"/>', '"a"><failure/></testcase>'))),
     "empty": ("evidence_failed", unit('<testsuite tests="9" timestamp="2026-01-01T00:00:00"/>')),
     "not a report": ("evidence_failed", unit("All tests passed.")),
-    "misfiled": (
-        "evidence_wrong_criterion",
-        lambda items: items.append(item("card", "unit", REPORT + " ")),
-    ),
+    "misfiled": ("evidence_wrong_criterion", lambda items: items.append(item("card", "unit", REPORT + " "))),
     "for another": (
         "evidence_wrong_criterion",
-        unit(
-            REPORT.replace(
-                "<testcase",
-                '<property name="heldout.criterion" value="card"/><testcase',
-            )
-        ),
+        unit(REPORT.replace("<testcase", '<property name="heldout.criterion" value="card"/><testcase')),
     ),
-    "twice": (
-        "evidence_duplicate",
-        lambda items: items.extend([item("tests", "unit", REPORT + "\n")] * 2),
-    ),
+    "twice": ("evidence_duplicate", lambda items: items.extend([item("tests", "unit", REPORT + "\n")] * 2)),
     "expired": ("evidence_expired", unit(expires="2026-01-02")),
     "old": ("evidence_expired", unit(REPORT.replace("2026", "1900"), made="2026-01-01")),
     "undated": ("evidence_undated", unit(REPORT.replace(' timestamp="2026-01-01T00:00:00"', ""))),
@@ -147,10 +122,7 @@ def test_each_defect_in_evidence_has_its_reason(team):
     for name, (reason, spoil) in OF_EVIDENCE.items():
         spoil(items := sound())
         assert (name, decided(team, request(*items))) == (name, ("HOLD", [reason]))
-    assert decided(team, request(*sound(), top=f'policy = "{"0" * 64}"')) == (
-        "HOLD",
-        ["wrong_policy"],
-    )
+    assert decided(team, request(*sound(), top=f'policy = "{"0" * 64}"')) == ("HOLD", ["wrong_policy"])
     team.refused("bad_request", "decide", "p", request(*sound(), top='criteria = ["card"]'), code=2)
 
 
@@ -165,12 +137,7 @@ def test_evidence_expires_at_the_very_instant(team, monkeypatch, time, decision)
 @pytest.fixture
 def template(tmp_path):
     team = ready(Team(tmp_path))
-    return (
-        team,
-        team.ledger,
-        shutil.copytree(team.ledger, tmp_path / "template"),
-        iter(range(10**6)),
-    )
+    return (team, team.ledger, shutil.copytree(team.ledger, tmp_path / "template"), iter(range(10**6)))
 
 
 @settings(max_examples=pick_size(10, 60))
@@ -287,19 +254,10 @@ def test_whoever_proposed_a_plan_does_not_approve_its_evidence(team):
 
 
 @pytest.mark.parametrize(
-    "fields",
-    [
-        {"upstream": "HOLD"},
-        {"faults": (FailedReleaseCheck("a", "b", "c"),)},
-        {"decision": "ROLLBACK"},
-    ],
+    "fields", [{"upstream": "HOLD"}, {"faults": (FailedReleaseCheck("a", "b", "c"),)}, {"decision": "ROLLBACK"}]
 )
 def test_a_decision_follows_from_its_checks(team, fields):
-    forge.breaks(
-        "wrong_decision",
-        spent(team),
-        heldout.PlanDecided(**{"plan": "p", "decision": "PROMOTE"} | fields),
-    )
+    forge.breaks("wrong_decision", spent(team), heldout.PlanDecided(**{"plan": "p", "decision": "PROMOTE"} | fields))
 
 
 def test_a_promote_names_its_evidence(team):

@@ -22,9 +22,7 @@ from support.sizes import pick_size
 LEVELS = st.sampled_from(["0.8", "0.95", "0.9975"])
 SIZES = st.sampled_from([1, 2, 3, 5, 20, 200])
 UNITS = st.lists(
-    SIZES.flatmap(lambda n: st.tuples(st.just(n), st.integers(0, n) | st.integers(0, 1))),
-    min_size=1,
-    max_size=40,
+    SIZES.flatmap(lambda n: st.tuples(st.just(n), st.integers(0, n) | st.integers(0, 1))), min_size=1, max_size=40
 )
 CLOSE = Decimal("2e-12")
 

@@ -11,11 +11,7 @@ from pathlib import Path
 import pytest
 
 import heldout
-from heldout.statistics.intervals import (
-    newcombe_interval,
-    paired_rate_difference_interval,
-    wilson_interval,
-)
+from heldout.statistics.intervals import newcombe_interval, paired_rate_difference_interval, wilson_interval
 from heldout.statistics.power import NonInferiorityPowerCalculator, PairedOutcomeProbabilities
 from support.cli import cli, ok, refused
 

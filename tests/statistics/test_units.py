@@ -97,10 +97,7 @@ def test_a_gate_that_a_flawless_arm_would_fail_is_refused_unless_it_counts_cases
     assert "has only 12 repositories in sqli/python. It needs 23 more" in error["message"]
     one_gate = strict.replace("0.9", '0.9, unit = "case"')
     gates = team.reviewed("plan", plan(one_gate, scope="sqli/python"))["gates"]
-    assert [(g["cases"], g["units"], g["effective"]) for g in gates] == [
-        (120, 120, 120),
-        (120, 12, 12),
-    ]
+    assert [(g["cases"], g["units"], g["effective"]) for g in gates] == [(120, 120, 120), (120, 12, 12)]
     spent(team, verdicts(120), "sqli/python")
     assert "The gate on recall counts each case" in team.cli("authorize", "p").out
 

@@ -25,10 +25,7 @@ def team(tmp_path, place, monkeypatch):
     team = Team(tmp_path, place("s3"))
     for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
         monkeypatch.delenv(name)
-    with (
-        heldout.Ledger(team.ledger) as ledger,
-        pytest.raises(heldout.StoreFailed, match="credentials"),
-    ):
+    with heldout.Ledger(team.ledger) as ledger, pytest.raises(heldout.StoreFailed, match="credentials"):
         heldout.status(ledger)
     return team
 

@@ -72,16 +72,7 @@ def writing_a_sheet(team):
     return ("curate", "sheet", "pop", "sheet"), lambda: holds("sheet")
 
 
-WORK = [
-    spending,
-    sealing,
-    founding,
-    remembering,
-    making_a_key,
-    exporting,
-    reporting,
-    writing_a_sheet,
-]
+WORK = [spending, sealing, founding, remembering, making_a_key, exporting, reporting, writing_a_sheet]
 
 
 class Trial:
@@ -142,16 +133,7 @@ def fill_the_disk_at_any_point(trial):
 def interrupting(nth):
     """A tracer that stands for Ctrl-C, as the nth function that may write begins."""
     calls, package = count(1), str(Path(heldout.__file__).parent)
-    parts = (
-        "stores",
-        "operations",
-        "client",
-        "team",
-        "auditing",
-        "mirrors",
-        "ledger",
-        "files/file_io",
-    )
+    parts = ("stores", "operations", "client", "team", "auditing", "mirrors", "ledger", "files/file_io")
     places = tuple(f"{package}/{part}" for part in parts)
 
     def trace(frame, event, argument):

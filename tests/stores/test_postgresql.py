@@ -69,11 +69,7 @@ def test_the_writer_role_runs_the_main_path_and_can_change_nothing(team, schema,
 def test_the_reader_role_reads_and_cannot_write(team, roles, new_client):
     team.reach("spent")
     new_client("job")
-    for command in (
-        ["head", "plan/p", "--after=1"],
-        ["verify"],
-        ["authorize", "p", "--trust", team.id],
-    ):
+    for command in (["head", "plan/p", "--after=1"], ["verify"], ["authorize", "p", "--trust", team.id]):
         ok(*command, "--ledger", roles["reader"])
     team.ledger = roles["reader"]
     team.refused("access_denied", "freeze", "b", samples.case_table("b.csv", "sample/b"), code=4)

@@ -124,10 +124,7 @@ def test_an_answer_that_a_writer_may_have_torn_is_read_again(tmp_path, monkeypat
             connection.executescript(statement)
 
     write("PRAGMA journal_mode=WAL; CREATE TABLE notes (note)")
-    read, writes = (
-        ThreadSafeSqliteConnection.run_sql_query,
-        ["INSERT INTO notes VALUES (zeroblob(10000))"],
-    )
+    read, writes = (ThreadSafeSqliteConnection.run_sql_query, ["INSERT INTO notes VALUES (zeroblob(10000))"])
 
     def read_while_a_writer_passes(database, query):
         rows = read(database, query)

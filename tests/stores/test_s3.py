@@ -250,10 +250,7 @@ def policies(bucket):
     # MinIO holds only anonymous requests to a bucket's own policy, so the denials join the user's.
     denials = [{k: v for k, v in s.items() if k != "Principal"} for s in guard["Statement"]]
     writer["Statement"] += [*reader["Statement"], *denials]
-    return {
-        "reader": minio_user(bucket.endpoint, reader),
-        "writer": minio_user(bucket.endpoint, writer),
-    }
+    return {"reader": minio_user(bucket.endpoint, reader), "writer": minio_user(bucket.endpoint, writer)}
 
 
 @pytest.mark.exhaustive(keep="bucket1")
@@ -273,11 +270,7 @@ def test_the_manuals_policies_are_enough(tmp_path, bucket, policies, monkeypatch
             "delete_object", bucket.keys("commits/")[-1]
         )
     become("reader")
-    for command in (
-        ["head", "plan/p", "--after=1"],
-        ["verify"],
-        ["authorize", "p", "--trust", team.id],
-    ):
+    for command in (["head", "plan/p", "--after=1"], ["verify"], ["authorize", "p", "--trust", team.id]):
         ok(*command, "--ledger", team.ledger)
     team.refused("access_denied", "freeze", "b", samples.case_table("b.csv", "sample/b"), code=4)
     become("writer")
@@ -329,8 +322,7 @@ def test_a_spend_waits_for_a_probe_that_passed(team):
 
 
 @pytest.mark.parametrize(
-    ("name", "fault"),
-    [("TEST_GARAGE_ENDPOINT", "conditional-create"), ("TEST_SEAWEEDFS_ENDPOINT", "race")],
+    ("name", "fault"), [("TEST_GARAGE_ENDPOINT", "conditional-create"), ("TEST_SEAWEEDFS_ENDPOINT", "race")]
 )
 def test_a_server_that_breaks_the_condition_fails_the_probe(tmp_path, place, server, name, fault, monkeypatch):
     # On a busy machine, a third of the rounds miss the race.
@@ -368,10 +360,7 @@ def test_a_lifecycle_rule_that_would_expire_the_ledger_fails_the_probe(proxy, bu
     ("check", "fault"),
     [
         ("lifecycle", lambda r: Reply(403, "AccessDenied") if "lifecycle" in r.target else None),
-        (
-            "read-after-write",
-            lambda r: Reply(404, "NoSuchKey") if r.method == "GET" and "/read/" in r.target else None,
-        ),
+        ("read-after-write", lambda r: Reply(404, "NoSuchKey") if r.method == "GET" and "/read/" in r.target else None),
         ("race", lambda r: Reply(503, "SlowDown") if "/race/" in r.target else None),
     ],
 )

@@ -90,9 +90,7 @@ def scored(team, *options):
 def seal_unchecked(team, output, change):
     """As another client could: `change` gets the observation after it has been checked."""
     with mock.patch.object(
-        sealing,
-        "build_observation_from_files",
-        lambda *given: change(build_observation_from_files(*given)),
+        sealing, "build_observation_from_files", lambda *given: change(build_observation_from_files(*given))
     ):
         team.ok("seal", "p", "a", output)
 

@@ -60,9 +60,7 @@ def forge(team, *events, by="custodian", key=None, edit=None, **fields):
         sql(team, "INSERT INTO events VALUES (?, ?, ?, ?, ?)", *place, event.topic(), bodies[-1])
     leaves = [merkle.hash_merkle_leaf(body) for body in bodies]
     text = signed_notes.MerkleCheckpoint(
-        leaves[0].hex(),
-        len(leaves),
-        merkle.EMPTY_MERKLE_TREE.with_leaves_appended(leaves).compute_merkle_root(),
+        leaves[0].hex(), len(leaves), merkle.EMPTY_MERKLE_TREE.with_leaves_appended(leaves).compute_merkle_root()
     ).format_checkpoint_text()
     note = signed_notes.sign_note(text, by, get_connection(heldout.Ledger(key=team.key(key or by))).private_signing_key)
     sql(team, "INSERT INTO commits VALUES (?, ?)", len(bodies), note)

@@ -42,8 +42,7 @@ def write_sample_ledger(target):
         me = team["custodian-2"]
         # Only a bucket is ever probed, and the sample must be made with no server.
         found = dict.fromkeys(
-            REQUIRED_STORE_PROBE_CHECKS + OPTIONAL_STORE_PROBE_CHECKS,
-            StoreProbeCheckResult("passed", "a sample check"),
+            REQUIRED_STORE_PROBE_CHECKS + OPTIONAL_STORE_PROBE_CHECKS, StoreProbeCheckResult("passed", "a sample check")
         )
         get_connection(me).commit_ledger_events(
             lambda _: [

@@ -54,10 +54,7 @@ class ClaimedFindingRanker:
         ecosystems: Set[str],
         families_of: Callable[[Finding], frozenset[str]],
     ) -> None:
-        self._unread, self._answers = (
-            set(unread),
-            defaultdict[str | None, list[_EngineVerdictAtLine]](list),
-        )
+        self._unread, self._answers = (set(unread), defaultdict[str | None, list[_EngineVerdictAtLine]](list))
         has_read = not evidence or any(map(evidence.end.bytes.get, ecosystems))
         self._is_absent = findings is None or not has_read
 
@@ -71,11 +68,7 @@ class ClaimedFindingRanker:
         declared = DeclaredContractsAndModels.from_arm_declarations(engine)
         for question in evidence.questions if evidence else ():
             if (outcome := declared.get_question_outcome(question)) != "violated":
-                add(
-                    declared.make_finding_from_question(question),
-                    None,
-                    outcome == "satisfied" and not question.calls,
-                )
+                add(declared.make_finding_from_question(question), None, outcome == "satisfied" and not question.calls)
         for answers in self._answers.values():
             answers.sort(key=_LINE_NUMBER_SORT_KEY)
 
@@ -93,9 +86,7 @@ class ClaimedFindingRanker:
         }
         findings = tuple(found.finding for found, _ in support)
         return EngineRankedFinding(
-            FindingWithRung(claim, EVIDENCE_RUNGS_IN_ORDER[top], _ENGINE_REASON_BY_RUNG_TABLE[top]),
-            shared,
-            findings,
+            FindingWithRung(claim, EVIDENCE_RUNGS_IN_ORDER[top], _ENGINE_REASON_BY_RUNG_TABLE[top]), shared, findings
         )
 
     def _choose_suspicion_rung_reason(

@@ -19,9 +19,7 @@ class DetectorCoverageCounts(Result, frozen=True):
 
 
 def count_detector_coverage_stages(
-    bytes_read: int,
-    questions: Sequence[CodeQuestionWithDecision],
-    declared: DeclaredContractsAndModels,
+    bytes_read: int, questions: Sequence[CodeQuestionWithDecision], declared: DeclaredContractsAndModels
 ) -> DetectorCoverageCounts:
     packets = [question.packet for question in questions]
     outcomes = Counter(map(declared.get_question_outcome, questions))

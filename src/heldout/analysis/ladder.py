@@ -4,11 +4,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from heldout.analysis.contract_checks import DeclaredContractsAndModels
-from heldout.analysis.evidence_records import (
-    CodeQuestionWithDecision,
-    DetectorEvidenceForInput,
-    Finding,
-)
+from heldout.analysis.evidence_records import CodeQuestionWithDecision, DetectorEvidenceForInput, Finding
 from heldout.custody.plans.arms import Arm
 from heldout.custody.plans.terms import EVIDENCE_RUNGS_IN_ORDER, Rung
 
@@ -53,11 +49,7 @@ def assign_rungs_to_findings(
         if declared.get_question_outcome(question) == "violated":
             finding = declared.make_finding_from_question(question)
             rows.append(
-                FindingWithRung(
-                    finding,
-                    *_choose_finding_rung(arm, finding.rule, bool(question.calls)),
-                    question,
-                )
+                FindingWithRung(finding, *_choose_finding_rung(arm, finding.rule, bool(question.calls)), question)
             )
     return sorted(rows, key=lambda row: row.finding.get_finding_sort_key())
 

@@ -60,8 +60,7 @@ def redact_evidence_text_and_paths(
     numbers = {tree: str(number) for number, tree in enumerate(sorted({*trees.values()}))}
     alias = {name: numbers[tree] for name, tree in trees.items()}
     questions = sorted(
-        (_redact_question_text_and_paths(q, declared, hide, alias) for q in evidence.questions),
-        key=encode,
+        (_redact_question_text_and_paths(q, declared, hide, alias) for q in evidence.questions), key=encode
     )
     unread = tuple(sorted(map(hide or str, evidence.end.unread)))
     known = {alias[name]: inputs for name, inputs in others.items()}
@@ -71,10 +70,7 @@ def redact_evidence_text_and_paths(
 def evidence_has_free_text(evidence: DetectorEvidenceForInput, declared: DeclaredContractsAndModels) -> bool:
     for question in evidence.questions:
         fields = question.packet.fields or {}
-        records: list[DetectorDecisionLine | LlmCallEvidenceLine] = [
-            question.decision,
-            *question.calls,
-        ]
+        records: list[DetectorDecisionLine | LlmCallEvidenceLine] = [question.decision, *question.calls]
         if fields != _blank_packet_text_fields(question.packet, declared) or any(r.note for r in records):
             return True
     return not all(proof.other.isdigit() for q in evidence.questions for proof in q.proofs)

@@ -144,11 +144,7 @@ def write_or_check_receipt(
         write_file_without_clobbering(Path(output), data + b"\n", replaces=b'"signer"')
         return CommandOutput(receipt, [f"Wrote {output}.", *notes])
     # In ASCII, so that no character of it is escaped on its way to the terminal.
-    return CommandOutput(
-        receipt,
-        map(text.NoWrapLine, json.dumps(json.loads(data), indent=1).split("\n")),
-        notes=notes,
-    )
+    return CommandOutput(receipt, map(text.NoWrapLine, json.dumps(json.loads(data), indent=1).split("\n")), notes=notes)
 
 
 def _show_receipt_check(file: str, trust: str | None) -> CommandOutput:

@@ -198,14 +198,7 @@ class BundleReader:
                 yield file
         except KeyError:
             raise self.make_corrupt_bundle_error(name, "it is missing") from None
-        except (
-            zipfile.BadZipFile,
-            zlib.error,
-            EOFError,
-            RuntimeError,
-            OSError,
-            ValueError,
-        ) as error:
+        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError, ValueError) as error:
             raise self.make_corrupt_bundle_error(name, f"it cannot be unpacked ({error})") from None
 
     def _read_zip_member(self, name: str, limit: int) -> bytes:

@@ -8,10 +8,7 @@ import msgspec
 
 from heldout.client.connection import Connection
 from heldout.custody.model import PLANS
-from heldout.custody.reservations.name_lists import (
-    RepositoryNameListReader,
-    make_plaintext_name_list_reader,
-)
+from heldout.custody.reservations.name_lists import RepositoryNameListReader, make_plaintext_name_list_reader
 from heldout.custody.reviews.proposals import list_pending_proposals
 from heldout.custody.rulebook import CUSTODY_EVENT_RULEBOOK
 from heldout.errors import BadInput, Invalid, format_list
@@ -119,9 +116,7 @@ def diff(ledger: Connection, start: int, end: int, *names: str) -> Difference:
 def _get_ledger_projection_by_name(name: str) -> LedgerProjectionDefinition:
     if name not in LEDGER_PROJECTIONS_BY_NAME:
         raise BadInput(
-            "bad_value",
-            f'There is no projection "{name}".',
-            f"Use: {format_list(LEDGER_PROJECTIONS_BY_NAME)}.",
+            "bad_value", f'There is no projection "{name}".', f"Use: {format_list(LEDGER_PROJECTIONS_BY_NAME)}."
         )
     return LEDGER_PROJECTIONS_BY_NAME[name]
 

@@ -5,13 +5,7 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
-from heldout.auditing.bundle import (
-    EVENTS_FILE,
-    INDEX_FILE,
-    BundleReader,
-    BundleTableOfContents,
-    BundleWriter,
-)
+from heldout.auditing.bundle import EVENTS_FILE, INDEX_FILE, BundleReader, BundleTableOfContents, BundleWriter
 from heldout.client.connection import Connection
 from heldout.custody.model import PLANS
 from heldout.custody.rulebook import CUSTODY_EVENT_RULEBOOK

@@ -4,13 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from eventsourcing.application import Application
-from eventsourcing.persistence import (
-    ApplicationRecorder,
-    InfrastructureFactory,
-    JSONTranscoder,
-    Mapper,
-    StoredEvent,
-)
+from eventsourcing.persistence import ApplicationRecorder, InfrastructureFactory, JSONTranscoder, Mapper, StoredEvent
 from eventsourcing.utils import Environment
 
 from heldout.client.connection import Connection
@@ -61,11 +55,7 @@ class LedgerApplication(Application[str]):
 
 
 def follow(
-    ledger: Connection,
-    *,
-    stream: str | None = None,
-    type: str | None = None,
-    actor: str | None = None,
+    ledger: Connection, *, stream: str | None = None, type: str | None = None, actor: str | None = None
 ) -> Iterator[Logged]:
     """Yield the ledger's events that match the filters, and then wait for each new event."""
     wanted = make_ledger_event_filter(stream, type, actor)

@@ -5,12 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from heldout.auditing.receipts import (
-    MerkleConsistencyProof,
-    MerkleInclusionProof,
-    Receipt,
-    read_proof_receipt_file,
-)
+from heldout.auditing.receipts import MerkleConsistencyProof, MerkleInclusionProof, Receipt, read_proof_receipt_file
 from heldout.client.connection import Connection
 from heldout.custody.authority.actors import ACTORS_TABLE
 from heldout.custody.authority.founding import LedgerCreated
@@ -44,11 +39,7 @@ class Proved(Result, frozen=True):
 
 
 def prove(
-    ledger: Connection,
-    positions: Sequence[int] = (),
-    *,
-    since: PathName | None = None,
-    under: PathName | None = None,
+    ledger: Connection, positions: Sequence[int] = (), *, since: PathName | None = None, under: PathName | None = None
 ) -> Receipt:
     """Return a receipt that proves that the events at `positions` are in the ledger.
 
@@ -76,8 +67,7 @@ def prove(
     events = tuple(map(prove_event, sorted(set(positions))))
     extends = (
         MerkleConsistencyProof(
-            old.format_checkpoint_text().decode(),
-            tuple(prover.prove_checkpoint_consistency(old, end)),
+            old.format_checkpoint_text().decode(), tuple(prover.prove_checkpoint_consistency(old, end))
         )
         if old
         else None
@@ -88,10 +78,7 @@ def prove(
 def check_receipt(path: PathName, *, trust: PathName | None = None) -> Proved:
     """Check a receipt with no ledger. It proves inclusion and order, and runs no rule."""
     # A receipt is seldom made for the checkpoint that HELDOUT_TRUST may hold.
-    receipt, pin = (
-        read_proof_receipt_file(Path(path)),
-        parse_trusted_ledger_pin(trust, "--trust") if trust else None,
-    )
+    receipt, pin = (read_proof_receipt_file(Path(path)), parse_trusted_ledger_pin(trust, "--trust") if trust else None)
     text = signed_notes.verify_signed_note(receipt.note.encode(), receipt.signer, receipt.key)
     end = signed_notes.parse_checkpoint(text or b"")
     if end is None or end.format_checkpoint_text() != text:
@@ -110,15 +97,7 @@ def check_receipt(path: PathName, *, trust: PathName | None = None) -> Proved:
         _require_receipt_matches_trust_pin(pin, end, old if old and last <= old.size else None)
     events = [make_event_log_row(*row) for row in sorted(entries, key=lambda row: row[0].position)]
     extends = old.size if old else None
-    return Proved(
-        end.ledger,
-        end.size,
-        receipt.signer,
-        receipt.key,
-        get_ledger_pin_trust_level(pin),
-        events,
-        extends,
-    )
+    return Proved(end.ledger, end.size, receipt.signer, receipt.key, get_ledger_pin_trust_level(pin), events, extends)
 
 
 def _read_checkpoint_file(prover: MerkleProver, file: PathName) -> MerkleCheckpoint:

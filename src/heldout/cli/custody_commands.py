@@ -44,8 +44,7 @@ def freeze_population(
     parts: PopulationSplitCountOption = 1,
     replaces: ReplacedPopulationsOption = None,
     leave_out_used: Annotated[
-        bool,
-        typer.Option("--leave-out-used", help="Leave out repositories that were frozen or influenced."),
+        bool, typer.Option("--leave-out-used", help="Leave out repositories that were frozen or influenced.")
     ] = False,
     clones: FreezeGitClonesFolderOption = None,
     form: source_options.CaseFileFormatOption = "csv",
@@ -100,8 +99,7 @@ def propose_plan(
     file: Annotated[str, typer.Argument(metavar="FILE", help="The plan, in TOML.")],
     check: CheckOnlyOption = False,
     amend: Annotated[
-        bool,
-        typer.Option("--amend", help="Amend the live plan, once, after a failure that repeats."),
+        bool, typer.Option("--amend", help="Amend the live plan, once, after a failure that repeats.")
     ] = False,
     reason: ReasonTextOption = None,
     despite_samples: source_options.IgnoreSampleFailuresOption = False,
@@ -135,11 +133,7 @@ def seal_arm_output(
     plan: PlanNameCliArgument,
     arm: ArmNameCliArgument,
     path: Annotated[
-        str,
-        typer.Argument(
-            metavar="FILE-OR-FOLDER",
-            help="SARIF, evidence, a table of answers, or a folder of them.",
-        ),
+        str, typer.Argument(metavar="FILE-OR-FOLDER", help="SARIF, evidence, a table of answers, or a folder of them.")
     ],
     check: CheckOnlyOption = False,
     reason: ReasonTextOption = None,
@@ -231,12 +225,10 @@ def reveal_sealed_observation(
     arm: ArmNameCliArgument,
     reason: ReasonTextOption = None,
     failures: Annotated[
-        bool,
-        typer.Option("--failures", help="Show the inputs that its blind run failed on, and why."),
+        bool, typer.Option("--failures", help="Show the inputs that its blind run failed on, and why.")
     ] = False,
     output: Annotated[
-        str | None,
-        typer.Option(metavar="DIR", help="With --failures: save each one's report and logs here."),
+        str | None, typer.Option(metavar="DIR", help="With --failures: save each one's report and logs here.")
     ] = None,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask first. Needed where there is no terminal.")] = False,
 ) -> CommandOutput:

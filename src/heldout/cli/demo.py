@@ -26,11 +26,7 @@ _DEMO_STEPS = (
     ("Someone else must approve each proposal.", _DEMO_APPROVE_COMMAND_TEMPLATE, 0),
     ("The plan fixes the claim before the detector's output is sealed.", "plan plan.toml", 0),
     ("", _DEMO_APPROVE_COMMAND_TEMPLATE, 0),
-    (
-        "The output is sealed, and only its totals are shown.",
-        "seal sample-1.0 detector detector/",
-        0,
-    ),
+    ("The output is sealed, and only its totals are shown.", "seal sample-1.0 detector detector/", 0),
     ("Admission makes the sealed output final.", "admit sample-1.0", 0),
     ("", _DEMO_APPROVE_COMMAND_TEMPLATE, 0),
     ("The population is spent, once.", "spend sample-1.0", 0),
@@ -41,17 +37,13 @@ _DEMO_STEPS = (
     ("", "replay bundle.zip --trust {ledger}", 0),
     ("", "verify --trust {ledger}", 0),
 )
-_PROPOSAL_AND_LEDGER_ID_PATTERNS = {
-    "proposal": "Proposal ([0-9a-f]{12})",
-    "ledger": "id is ([0-9a-f]{64})",
-}
+_PROPOSAL_AND_LEDGER_ID_PATTERNS = {"proposal": "Proposal ([0-9a-f]{12})", "ledger": "id is ([0-9a-f]{64})"}
 
 
 def run_demo(
     ledger: Connection,
     folder: Annotated[
-        Path | None,
-        typer.Argument(metavar="FOLDER", help="New or empty. Default: ./heldout-demo."),
+        Path | None, typer.Argument(metavar="FOLDER", help="New or empty. Default: ./heldout-demo.")
     ] = None,
 ) -> CommandOutput:
     """See the whole path: write sample files, and run the real commands on them."""
@@ -94,6 +86,5 @@ def run_demo(
         steps.append({"command": f"heldout {command}", "exit_code": done.returncode})
     look = f"heldout log --ledger {shlex.quote(str(folder / '.heldout'))}"
     return CommandOutput(
-        {"folder": str(folder), "steps": steps},
-        text.format_next_command_hint(look, "the demo is over"),
+        {"folder": str(folder), "steps": steps}, text.format_next_command_hint(look, "the demo is over")
     )

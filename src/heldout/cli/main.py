@@ -11,12 +11,7 @@ import typer
 from heldout.errors import BadInput, HeldoutError, StoreFailed
 from heldout.escaping import escape_control_characters
 from heldout.terminal import text
-from heldout.terminal.command import (
-    CliCommandFunction,
-    CommandOutput,
-    print_json,
-    register_cli_command,
-)
+from heldout.terminal.command import CliCommandFunction, CommandOutput, print_json, register_cli_command
 from heldout.terminal.help_text import CommandGroupWithTypelessHelp
 
 # Each is `package.module.function`, imported only when its command is built.
@@ -49,10 +44,7 @@ _COMMANDS_BY_HELP_PANEL: dict[str, dict[str, str]] = {
         "copy": "mirrors.mirror_commands.copy_ledger_command",
         "probe": "mirrors.mirror_commands.probe_bucket_command",
     },
-    "For reviewers": {
-        "review": "cli.review_commands.show_proposals",
-        "reject": "cli.review_commands.reject_proposal",
-    },
+    "For reviewers": {"review": "cli.review_commands.show_proposals", "reject": "cli.review_commands.reject_proposal"},
     "For auditors": {
         "replay": "cli.score_commands.replay_bundle",
         "verify": "auditing.audit_commands.verify_ledger",
@@ -161,8 +153,7 @@ def build_cli_app(only: str | None = None) -> typer.Typer:
     for noun, commands in _CLI_SUBCOMMANDS_BY_GROUP.items():
         if noun == only or not known:
             group = typer.Typer(
-                cls=CommandGroupWithTypelessHelp,
-                help=f"{_HELP_TEXT_BY_COMMAND_GROUP[noun]}: {', '.join(commands)}.",
+                cls=CommandGroupWithTypelessHelp, help=f"{_HELP_TEXT_BY_COMMAND_GROUP[noun]}: {', '.join(commands)}."
             )
             for name, path in commands.items():
                 register_cli_command(group, name, _import_cli_command_function(path))
@@ -261,11 +252,7 @@ def _print_error(error: HeldoutError, as_json: bool, *, is_quiet: bool = False) 
     except OSError:
         is_written = False
     if as_json:
-        fields = {
-            "reason": error.reason,
-            "message": escape_control_characters(error.message),
-            "advice": error.advice,
-        }
+        fields = {"reason": error.reason, "message": escape_control_characters(error.message), "advice": error.advice}
         try:
             print_json({"error": fields | error.details})
         except OSError:

@@ -48,8 +48,7 @@ def propose_population_withdrawal(
     name: PopulationNameCliArgument,
     reason: RequiredReasonOption,
     inventory: Annotated[
-        str | None,
-        typer.Option(metavar="DIR", help="Allow the references that this folder already has."),
+        str | None, typer.Option(metavar="DIR", help="Allow the references that this folder already has.")
     ] = None,
     once: IdempotencyKeyOption = None,
 ) -> CommandOutput:
@@ -77,10 +76,7 @@ def open_population_to_development(
 
 
 def propose_population_retirement(
-    ledger: Connection,
-    name: PopulationNameCliArgument,
-    reason: RequiredReasonOption,
-    once: IdempotencyKeyOption = None,
+    ledger: Connection, name: PopulationNameCliArgument, reason: RequiredReasonOption, once: IdempotencyKeyOption = None
 ) -> CommandOutput:
     """Propose to retire a population. That is final, and its result then authorizes nothing."""
     from heldout.operations import populations
@@ -100,9 +96,5 @@ def export_population_cases_csv(
     wrote = populations.export_cases(ledger, name, file)
     rehearse = f"heldout rehearse PLAN.toml {shlex.quote(file)} --arm NAME=FILE-OR-FOLDER"
     return CommandOutput(
-        wrote,
-        [
-            f"Wrote {format_count(wrote.cases, 'case')} to {file}.",
-            *text.format_next_command_hint(rehearse),
-        ],
+        wrote, [f"Wrote {format_count(wrote.cases, 'case')} to {file}.", *text.format_next_command_hint(rehearse)]
     )

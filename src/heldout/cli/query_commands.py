@@ -19,13 +19,7 @@ def show_ledger_status(ledger: Connection, at: AtLedgerPositionOption = None) ->
     now, is_away = queries.status(ledger, at=at), ledger.find_mirror_or_moved_refusal()
     tables: dict[tuple[str, ...], list[tuple[object, ...]]] = {
         ("population", "state", "cases>", "labels", "plan"): [
-            (
-                name,
-                row.state,
-                row.cases,
-                f"{row.labels}, pilot" if row.pilot else row.labels,
-                row.plan,
-            )
+            (name, row.state, row.cases, f"{row.labels}, pilot" if row.pilot else row.labels, row.plan)
             for name, row in now.populations.items()
         ],
         ("plan", "state", "population", "sealed", "not sealed"): [
@@ -80,8 +74,7 @@ def show_event_stream_version(
     at: AtLedgerPositionOption = None,
     wait: Annotated[bool, typer.Option("--wait", help="First wait for a new event.")] = False,
     after: Annotated[
-        int | None,
-        typer.Option(min=0, metavar="VERSION", help="Wait until its version is past this one."),
+        int | None, typer.Option(min=0, metavar="VERSION", help="Wait until its version is past this one.")
     ] = None,
     timeout: Annotated[float | None, typer.Option(min=0, metavar="SECONDS", help="Wait no longer, and exit 1.")] = None,
 ) -> CommandOutput:

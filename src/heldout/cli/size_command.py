@@ -22,8 +22,7 @@ def _make_proportion_cli_option(about: str) -> OptionInfo:
 def show_required_sample_size(
     ledger: Connection,
     expect: Annotated[
-        str,
-        _make_proportion_cli_option("The true rate that you expect; with --margin, the candidate's."),
+        str, _make_proportion_cli_option("The true rate that you expect; with --margin, the candidate's.")
     ],
     at_least: Annotated[str | None, _make_proportion_cli_option("A gate on the lower bound.")] = None,
     at_most: Annotated[str | None, _make_proportion_cli_option("A gate on the upper bound.")] = None,

@@ -8,11 +8,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 
 from heldout.errors import BadInput
 
-_DISPLAY_NAMES_BY_TYPE: dict[object, str] = {
-    NoneType: "None",
-    os.PathLike: "PathLike",
-    Callable: "Callable",
-}
+_DISPLAY_NAMES_BY_TYPE: dict[object, str] = {NoneType: "None", os.PathLike: "PathLike", Callable: "Callable"}
 
 
 class _WrongArgumentTypeError(Exception):

@@ -101,9 +101,7 @@ class Connection:
                 self._no_folder_error = find_state_folder_creation_error() if pin else None
                 folder = None if self._no_folder_error else get_default_client_state_folder()
                 self._log = LedgerLogWriter(
-                    store,
-                    LocalCheckpointDatabase(folder, _hash_ledger_rules_source_code()),
-                    CUSTODY_EVENT_RULEBOOK,
+                    store, LocalCheckpointDatabase(folder, _hash_ledger_rules_source_code()), CUSTODY_EVENT_RULEBOOK
                 )
             return self._log
 

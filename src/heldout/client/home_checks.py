@@ -4,10 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
-from heldout.client.lost_commits import (
-    list_released_unspent_populations,
-    make_missing_spend_event_error,
-)
+from heldout.client.lost_commits import list_released_unspent_populations, make_missing_spend_event_error
 from heldout.custody.storage.home_changes import HomeClaimed
 from heldout.errors import HeldoutError, Refused
 from heldout.ledger.chain import View

@@ -5,10 +5,7 @@ from collections.abc import Collection, Sequence
 from heldout.client.connection import Connection
 from heldout.client.proposing import Proposed, build_new_proposal_result
 from heldout.client.transaction import Transaction
-from heldout.custody.reservations.identities import (
-    RepoOrRecordHistory,
-    hash_repository_name,
-)
+from heldout.custody.reservations.identities import RepoOrRecordHistory, hash_repository_name
 from heldout.custody.reservations.influence import (
     InfluenceRecorded,
     RepositoryInfluenceRow,
@@ -66,10 +63,7 @@ def _find_repository_name_by_hash(
 
 
 def propose_influencing_repositories(
-    ledger: Connection,
-    rows: list[RepositoryInfluenceRow],
-    distinct_from: Sequence[str],
-    idempotency_key: str | None,
+    ledger: Connection, rows: list[RepositoryInfluenceRow], distinct_from: Sequence[str], idempotency_key: str | None
 ) -> Proposed:
     def decide(transaction: Transaction) -> list[Event]:
         names = [row.repository for row in rows]

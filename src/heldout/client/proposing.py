@@ -47,9 +47,7 @@ class Recorded(Result, frozen=True):
 
 
 def build_new_proposal_result(
-    ledger: Connection,
-    commit: LedgerCommitResult | None,
-    sufficiency: SampleSufficiencyResult | None = None,
+    ledger: Connection, commit: LedgerCommitResult | None, sufficiency: SampleSufficiencyResult | None = None
 ) -> Proposed:
     """Return the result of a commit that made a proposal.
 

@@ -5,13 +5,7 @@ from contextlib import suppress
 from copy import copy
 from functools import partial
 
-from heldout.custody.authority.actors import (
-    ACTOR_BY_PUBLIC_KEY_TABLE,
-    ACTORS_TABLE,
-    Role,
-    find_grant,
-    require_role,
-)
+from heldout.custody.authority.actors import ACTOR_BY_PUBLIC_KEY_TABLE, ACTORS_TABLE, Role, find_grant, require_role
 from heldout.custody.authority.part_readers import SealedPart, make_sealed_names_descriptor
 from heldout.custody.reservations.name_lists import (
     RepositoryNameListRef,
@@ -103,8 +97,7 @@ class Transaction:
     ) -> SealedRepositoryNames:
         sealed = self.encrypt_and_stage_content(content, make_sealed_names_descriptor(population))
         return SealedRepositoryNames(
-            sealed,
-            self.stage_artifact_for_commit(encode_repository_name_digests(self.ledger, names)),
+            sealed, self.stage_artifact_for_commit(encode_repository_name_digests(self.ledger, names))
         )
 
     def read_repository_name_list(self, listed: RepositoryNameListRef) -> bytes:

@@ -73,10 +73,7 @@ class Clone:
 
     def peel_tag_to_commit(self, name: str) -> str | None:
         """Return the commit that a git object is or tags, or None if it is neither."""
-        kind, _ = self.scratch.read_git_object_type_and_size(_require_valid_git_hash(name)) or (
-            None,
-            0,
-        )
+        kind, _ = self.scratch.read_git_object_type_and_size(_require_valid_git_hash(name)) or (None, 0)
         if kind == "tag":
             return self.peel_tag_to_commit(self._read_hashes_in_commit_header(name, b"object")[0])
         return name if kind == "commit" else None

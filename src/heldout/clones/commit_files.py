@@ -133,7 +133,5 @@ def _write_new_file_with_mode(path: str, data: bytes, mode: int) -> None:
 
 def _make_unusable_git_tree_error(cause: str) -> Insufficient:
     return Insufficient(
-        "unusable_tree",
-        f"A commit {cause}.",
-        "Withdraw the population, and freeze it again without that input.",
+        "unusable_tree", f"A commit {cause}.", "Withdraw the population, and freeze it again without that input."
     )

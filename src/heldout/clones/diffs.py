@@ -11,13 +11,7 @@ MAX_DIFF_FILE_BYTES = 1024 * 1024
 _RAW_DIFF_ARGS = ("--raw", "-z", "--no-abbrev")
 # Stated, since their defaults differ between versions of git.
 _RENAME_DIFF_ARGS = ("--name-status", "--diff-filter=R", "--find-renames=50%", "-l1000")
-_GIT_DIFF_PATCH_ARGS = (
-    "--patch",
-    "--unified=0",
-    "--text",
-    "--diff-algorithm=myers",
-    "--indent-heuristic",
-)
+_GIT_DIFF_PATCH_ARGS = ("--patch", "--unified=0", "--text", "--diff-algorithm=myers", "--indent-heuristic")
 _HUNK_HEADER_PATTERN = re.compile(rb"(?m)^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
 
 
@@ -101,10 +95,7 @@ def _find_renamed_files(clone: Clone, files: list[ChangedFile]) -> list[tuple[in
         {i: entry.id for i, entry in side.items() if entry.is_file and is_small_enough_to_diff(clone, entry)}
         for side in (deleted, added)
     )
-    with (
-        clone.scratch.write_temp_git_tree(old) as old_tree,
-        clone.scratch.write_temp_git_tree(new) as new_tree,
-    ):
+    with clone.scratch.write_temp_git_tree(old) as old_tree, clone.scratch.write_temp_git_tree(new) as new_tree:
         rows = clone.scratch.diff_git_trees(old_tree, new_tree, *_RENAME_DIFF_ARGS).splitlines()
     return [(int(source), int(target)) for _, source, target in map(bytes.split, rows)]
 

@@ -10,13 +10,7 @@ from heldout.errors import BadInput
 # Reading the index would otherwise start the program that a repository names as its file monitor.
 _SAFE_GIT_ARGS = "-c", "core.fsmonitor=false", "-c", "protocol.allow=never", "--no-replace-objects"
 # A hook gets these for its own repository, and they would mislead git in any other.
-_GIT_REPO_LOCATION_ENV_VARS = (
-    "GIT_DIR",
-    "GIT_WORK_TREE",
-    "GIT_INDEX_FILE",
-    "GIT_PREFIX",
-    "GIT_COMMON_DIR",
-)
+_GIT_REPO_LOCATION_ENV_VARS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR")
 _BASE_GIT_ENV = {
     "LC_ALL": "C",
     "GIT_OPTIONAL_LOCKS": "0",
@@ -35,12 +29,7 @@ _NO_USER_GIT_CONFIG_ENV = {
 }
 _INHERITED_GIT_ENV_VARS = ("GIT_EXEC_PATH", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH")
 # Git reads the user's attributes from a default place, even with no settings.
-_NO_GIT_HOOKS_OR_ATTRIBUTES_ARGS = (
-    "-c",
-    f"core.attributesFile={os.devnull}",
-    "-c",
-    f"core.hooksPath={os.devnull}",
-)
+_NO_GIT_HOOKS_OR_ATTRIBUTES_ARGS = ("-c", f"core.attributesFile={os.devnull}", "-c", f"core.hooksPath={os.devnull}")
 
 
 def start_git_process(folder: Path, *arguments: str, index: str | None = None) -> subprocess.Popen[bytes]:

@@ -92,10 +92,7 @@ class ScratchGitRepository:
 
     @contextmanager
     def write_one_file_git_tree(self, text: bytes) -> Iterator[str]:
-        with (
-            self._write_temp_git_object(b"blob", text) as blob,
-            self.write_temp_git_tree({"text": blob}) as tree,
-        ):
+        with self._write_temp_git_object(b"blob", text) as blob, self.write_temp_git_tree({"text": blob}) as tree:
             yield tree
 
     def close_scratch_repository(self) -> None:
@@ -105,9 +102,7 @@ class ScratchGitRepository:
 
     def make_missing_git_object_error(self, what: str) -> BadInput:
         return BadInput(
-            "missing_object",
-            f"{self._folder} is partial or damaged: {what}.",
-            "Clone it again, without --filter.",
+            "missing_object", f"{self._folder} is partial or damaged: {what}.", "Clone it again, without --filter."
         )
 
     @contextmanager

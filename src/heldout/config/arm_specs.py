@@ -10,11 +10,7 @@ from msgspec.structs import replace
 from pydantic import BeforeValidator, Field, SkipValidation, StrictBool, StrictInt, model_validator
 
 from heldout.config.development_results import read_arm_rehearsal_metrics
-from heldout.config.gate_specs import (
-    GateBoundsByMetric,
-    StageGatesSpec,
-    build_gate_bounds_from_spec,
-)
+from heldout.config.gate_specs import GateBoundsByMetric, StageGatesSpec, build_gate_bounds_from_spec
 from heldout.config.readers import read_evidence_contract
 from heldout.config.toml_model import (
     LOWERCASING_VALIDATOR,
@@ -58,14 +54,7 @@ from heldout.files.build_digests import ArmFileDigestCache, parse_sha256
 from heldout.files.repository_paths import normalize_repository_path
 
 _EXIT_CODE_SETTING_NAMES = "exit_codes", "budget_exit_codes", "insufficient_exit_codes"
-_ARM_LAUNCH_SETTING_NAMES = (
-    "seconds",
-    "memory_mb",
-    "on_time",
-    "tools",
-    "environment",
-    "pass_environment",
-)
+_ARM_LAUNCH_SETTING_NAMES = ("seconds", "memory_mb", "on_time", "tools", "environment", "pass_environment")
 _COMMAND_PLACEHOLDER_PATTERN = re.compile(r"(?:^|=)(\{\w+\})(?:$|/)")
 _ALLOWED_COMMAND_PLACEHOLDERS = "{input}", "{base}", "{output}"
 
@@ -113,16 +102,14 @@ _REFUSE_TOML_TABLE_VALIDATOR = _make_type_refusing_validator(
 _EMPTY_TO_NONE_VALIDATOR = BeforeValidator(lambda word: None if word == "" else word)
 _POSITIVE_SECONDS_PATTERN = r"(?!0$)[0-9]{1,6}(\.[0-9]{1,3})?"
 _PositiveSecondsNumber = Annotated[
-    StrFloatOrDecimal,
-    make_decimal_validator(_POSITIVE_SECONDS_PATTERN, "of seconds above 0, with at most 3 places"),
+    StrFloatOrDecimal, make_decimal_validator(_POSITIVE_SECONDS_PATTERN, "of seconds above 0, with at most 3 places")
 ]
 _NormalizedFilePathText = Annotated[ShortPrintableText, make_validator_from_parser(normalize_repository_path)]
 _EnvVariableName = Annotated[StrictStrAcceptingPaths, make_validator_from_parser(_validate_env_variable_name)]
 _ExitCodeList = list[Annotated[StrictInt, Field(ge=0, le=255)]]
 _ArmCombiningRule = Literal["union", "intersection", "arbitrate"] | int
 _LanguageModelName = Annotated[
-    StrictStrAcceptingPaths,
-    make_validator_from_parser(spelling.require_valid_name, "a language model"),
+    StrictStrAcceptingPaths, make_validator_from_parser(spelling.require_valid_name, "a language model")
 ]
 
 
@@ -162,9 +149,7 @@ class ArmSpec(TomlModel):
     rules: dict[
         ShortPrintableText,
         Annotated[
-            TrimmedText,
-            make_validator_from_parser(spelling.parse_vulnerability_family),
-            _REFUSE_TOML_TABLE_VALIDATOR,
+            TrimmedText, make_validator_from_parser(spelling.parse_vulnerability_family), _REFUSE_TOML_TABLE_VALIDATOR
         ],
     ] = {}
     """The family of each rule id, which replaces the CWEs that the rule states."""
@@ -217,10 +202,7 @@ class ArmSpec(TomlModel):
     """Whether the arm's evidence may hold execution proofs."""
     stages: (
         dict[
-            Annotated[
-                StrictStrAcceptingPaths,
-                make_validator_from_parser(spelling.require_valid_name, "a stage"),
-            ],
+            Annotated[StrictStrAcceptingPaths, make_validator_from_parser(spelling.require_valid_name, "a stage")],
             StageSpec,
         ]
         | None
@@ -253,12 +235,7 @@ class CombinedArmSpec(TomlModel):
 
 
 def build_arm_from_spec(
-    spec: ArmSpec,
-    name: str,
-    folder: Path,
-    scopes: tuple[str, ...],
-    gates: GateBoundsByMetric,
-    hashes: bool,
+    spec: ArmSpec, name: str, folder: Path, scopes: tuple[str, ...], gates: GateBoundsByMetric, hashes: bool
 ) -> Arm:
     build, files = ArmFileDigestCache(folder), tuple[ArmFileWithDigest, ...]()
     language_models = dict(_hash_language_models(spec, build))
@@ -285,8 +262,7 @@ def build_arm_from_spec(
         accepted_notifications=sort_unique(spec.accepted_notifications),
     )
     return replace(
-        arm,
-        stages=dict(_build_arm_readiness_stages(spec, arm, find_population_kind_rules(scopes), gates)) or None,
+        arm, stages=dict(_build_arm_readiness_stages(spec, arm, find_population_kind_rules(scopes), gates)) or None
     )
 
 
@@ -344,10 +320,7 @@ def _build_arm_launch_command(spec: ArmSpec) -> ArmLaunchSettings | None:
                 cause = "this is for an arm that has a command."
                 raise InvalidTomlValue(key, cause, "Add one, or take this out.")
         return None
-    codes, taken = (
-        {key: sort_unique(getattr(spec, key)) for key in _EXIT_CODE_SETTING_NAMES},
-        set[int](),
-    )
+    codes, taken = ({key: sort_unique(getattr(spec, key)) for key in _EXIT_CODE_SETTING_NAMES}, set[int]())
     for key in codes:
         if shared := taken.intersection(codes[key]):
             raise InvalidTomlValue(key, f"the exit code {min(shared)} has two meanings.", "List it once.")
@@ -396,7 +369,4 @@ def _build_arm_readiness_stages(
             if not bounds:
                 raise InvalidTomlValue("", "it is missing.", "Give what the rehearsal must reach.")
         files = sort_unique(stage.files or (file.path for file in arm.list_files_identifying_arm()))
-        yield (
-            name,
-            RequiredRehearsalStage(bounds, files, sort_unique(stage.after), is_reversal, units or None),
-        )
+        yield (name, RequiredRehearsalStage(bounds, files, sort_unique(stage.after), is_reversal, units or None))

@@ -28,9 +28,7 @@ from heldout.files import spelling
 def _validate_contract_identifier(word: str) -> str:
     if not re.fullmatch(CONTRACT_IDENTIFIER_PATTERN, word):
         raise InvalidTomlValue(
-            "",
-            f"{spelling.quote_value(word)} is not a word.",
-            f"Use {CONTRACT_IDENTIFIER_FORMAT_HINT}.",
+            "", f"{spelling.quote_value(word)} is not a word.", f"Use {CONTRACT_IDENTIFIER_FORMAT_HINT}."
         )
     return word
 
@@ -84,12 +82,7 @@ class ContractFile(TomlModel):
     cwes: list[Annotated[int | str, BeforeValidator(lambda cwe: str(cwe))]]
     """The list of CWEs that the contract is for."""
     ecosystems: Annotated[
-        list[
-            Annotated[
-                StrictStrAcceptingPaths,
-                make_validator_from_parser(spelling.parse_language_ecosystem),
-            ]
-        ],
+        list[Annotated[StrictStrAcceptingPaths, make_validator_from_parser(spelling.parse_language_ecosystem)]],
         _SORT_AND_DEDUPE_VALIDATOR,
     ]
     """The list of ecosystems that the contract is for."""

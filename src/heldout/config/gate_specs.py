@@ -13,12 +13,7 @@ from heldout.config.toml_model import (
     ZeroToOneProportion,
     prefix_errors_with_toml_key,
 )
-from heldout.custody.plans.metrics import (
-    METRICS,
-    PER_CLASS_METRIC_NAMES,
-    PER_RUNG_METRIC_NAMES,
-    Metric,
-)
+from heldout.custody.plans.metrics import METRICS, PER_CLASS_METRIC_NAMES, PER_RUNG_METRIC_NAMES, Metric
 from heldout.custody.plans.terms import ClassGate, RungGate
 from heldout.custody.populations.census import IndependenceUnit
 from heldout.files.class_names import normalize_class_label

@@ -7,18 +7,8 @@ from typing import Annotated
 from msgspec.structs import replace
 from pydantic import Discriminator, Field, StrictBool, StrictInt, Tag
 
-from heldout.config.arm_specs import (
-    ArmSpec,
-    CombinedArmSpec,
-    build_arm_from_spec,
-    build_combined_arm,
-)
-from heldout.config.gate_specs import (
-    GatesSpec,
-    build_gate_bounds_from_spec,
-    build_per_class_gates,
-    build_rung_gates,
-)
+from heldout.config.arm_specs import ArmSpec, CombinedArmSpec, build_arm_from_spec, build_combined_arm
+from heldout.config.gate_specs import GatesSpec, build_gate_bounds_from_spec, build_per_class_gates, build_rung_gates
 from heldout.config.toml_model import (
     OTHER_TAG,
     TABLE_TAG,
@@ -106,18 +96,11 @@ class PlanFile(TomlModel):
     """What is claimed, of which arms and on which population. A rehearsal needs only `arms`."""
 
     name: (
-        Annotated[
-            StrictStrAcceptingPaths,
-            make_validator_from_parser(spelling.require_valid_name, "a plan"),
-        ]
-        | None
+        Annotated[StrictStrAcceptingPaths, make_validator_from_parser(spelling.require_valid_name, "a plan")] | None
     ) = None
     """The plan's name, of up to 64 letters, digits, dots, hyphens and underscores."""
     population: (
-        Annotated[
-            StrictStrAcceptingPaths,
-            make_validator_from_parser(spelling.require_valid_name, "a population"),
-        ]
+        Annotated[StrictStrAcceptingPaths, make_validator_from_parser(spelling.require_valid_name, "a population")]
         | None
     ) = None
     """The name of the frozen population that the plan will spend."""
@@ -134,10 +117,7 @@ class PlanFile(TomlModel):
     gates: GatesSpec | None = None
     """The bounds that an arm must clear for a GO."""
     arms: dict[
-        Annotated[
-            StrictStrAcceptingPaths,
-            make_validator_from_parser(spelling.require_valid_name, "an arm"),
-        ],
+        Annotated[StrictStrAcceptingPaths, make_validator_from_parser(spelling.require_valid_name, "an arm")],
         _PlainOrCombinedArmSpec,
     ] = {}
     """The detectors or classifiers to measure, by name."""

@@ -31,11 +31,7 @@ _TomlModelT = TypeVar("_TomlModelT", bound="TomlModel")
 
 
 def read_plan_terms(
-    source: PlanPathDictOrModel,
-    *,
-    rehearsal: bool = False,
-    draft: bool = False,
-    default_scope: str | None = None,
+    source: PlanPathDictOrModel, *, rehearsal: bool = False, draft: bool = False, default_scope: str | None = None
 ) -> Terms:
     """Return a plan's terms. A rehearsal needs only arms, and a draft only scopes and gates."""
     from heldout.config.plan_file import PlanFile, build_plan_terms

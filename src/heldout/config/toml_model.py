@@ -186,8 +186,7 @@ TrimmedText = Annotated[
 Sha256HexText = Annotated[TrimmedText, make_validator_from_parser(_parse_sha256)]
 StrFloatOrDecimal = str | float | Decimal
 ZeroToOneProportion = Annotated[
-    StrFloatOrDecimal,
-    make_decimal_validator(ZERO_TO_ONE_DECIMAL_PATTERN, "from 0 to 1, with at most 12 places"),
+    StrFloatOrDecimal, make_decimal_validator(ZERO_TO_ONE_DECIMAL_PATTERN, "from 0 to 1, with at most 12 places")
 ]
 IndependenceUnitName = Annotated[IndependenceUnit, LOWERCASING_VALIDATOR]
 TomlValueOrTable = Annotated[

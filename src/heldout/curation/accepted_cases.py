@@ -6,11 +6,7 @@ from typing import cast
 
 from heldout.curation.licences.repository_licence import is_permissive_licence
 from heldout.curation.review_state import CandidateReviewOutcome, CurationCandidatesAndReviews
-from heldout.curation.sealed_records import (
-    CandidateSecurityFix,
-    SampledNonSecurityCommit,
-    make_file_line_range,
-)
+from heldout.curation.sealed_records import CandidateSecurityFix, SampledNonSecurityCommit, make_file_line_range
 from heldout.kinds.detection.case_labels import CaseLabelLiteral
 from heldout.kinds.detection.cases.listing import ParsedCaseListing, ParsedCaseRow
 from heldout.kinds.sources import OmittedCase

@@ -12,15 +12,9 @@ from heldout.clones.clone_folder import choose_clones_folder, open_git_clone
 from heldout.curation.accepted_cases import OrdinaryChangeShortfall
 from heldout.curation.advisories.advisory_files import AdvisoryFileFormat, read_advisories
 from heldout.curation.derivation.batches import derive_candidates_from_advisories
-from heldout.curation.derivation.derive import (
-    derive_repo_licence_and_sample,
-    rederive_candidate_from_clone,
-)
+from heldout.curation.derivation.derive import derive_repo_licence_and_sample, rederive_candidate_from_clone
 from heldout.curation.derivation.fixes import find_functions_changed_by_fix
-from heldout.curation.open_curation import (
-    explain_why_repo_cannot_be_held_out,
-    load_decrypted_curation,
-)
+from heldout.curation.open_curation import explain_why_repo_cannot_be_held_out, load_decrypted_curation
 from heldout.curation.review_state import CurationCandidatesAndReviews
 from heldout.curation.sealed_records import CandidateCaseBatch, ExcludedAdvisory
 from heldout.custody.authority.part_readers import make_sealed_curation_descriptor
@@ -29,10 +23,7 @@ from heldout.custody.populations.candidates import CandidatesSealed
 from heldout.errors import BadInput, HeadMoved, Invalid, format_list
 from heldout.files import spelling
 from heldout.files.commit_links import derive_clone_url
-from heldout.kinds.detection.cases.family_table import (
-    DEFAULT_CWE_FAMILIES_PATH,
-    read_cwe_families_file,
-)
+from heldout.kinds.detection.cases.family_table import DEFAULT_CWE_FAMILIES_PATH, read_cwe_families_file
 from heldout.ledger.encoding import encode
 from heldout.ledger.events import Event
 from heldout.ledger.state import get_stream_version
@@ -110,28 +101,19 @@ def add_candidates(
     each fix, and `families`, a table of CWE families. Repeating a call is safe.
     """
     spelling.require_valid_name(name, "a curation")
-    advisories, reader = (
-        read_advisories(source, format),
-        ledger.begin_ledger_transaction(ledger.view()),
-    )
+    advisories, reader = (read_advisories(source, format), ledger.begin_ledger_transaction(ledger.view()))
     reader.require_actor_role(CandidatesSealed.recorded_by, name, "add candidates")
     curation, stream = load_decrypted_curation(reader, name, empty=True), f"curation/{name}"
     version = get_stream_version(reader.state, stream)
     is_public = any(advisory.before for advisory in advisories.fixes)
     empty_batch = _make_empty_candidate_batch(curation, ordinary, families, "public" if is_public else "private")
-    folder, find_obstacle = (
-        choose_clones_folder(clones, fetch),
-        partial(explain_why_repo_cannot_be_held_out, reader),
-    )
+    folder, find_obstacle = (choose_clones_folder(clones, fetch), partial(explain_why_repo_cannot_be_held_out, reader))
     batch = derive_candidates_from_advisories(advisories, empty_batch, curation, folder, find_obstacle, fetch=fetch)
 
     def decide(transaction: Transaction) -> list[Event]:
         if get_stream_version(transaction.state, stream) != version:
             latest = load_decrypted_curation(transaction, name, empty=True)
-            if (latest.curation_hmac_secret, latest.candidates) != (
-                curation.curation_hmac_secret,
-                curation.candidates,
-            ):
+            if (latest.curation_hmac_secret, latest.candidates) != (curation.curation_hmac_secret, curation.candidates):
                 message = f"Other candidates were added to {name} while this ran."
                 raise HeadMoved("curation_changed", message, "Try again.")
         sealed = transaction.encrypt_and_stage_content(
@@ -165,10 +147,7 @@ def check_candidates(
 
     Raises `Invalid` if any of them differs from what the curation holds.
     """
-    curation, differing = (
-        load_decrypted_curation(ledger.begin_ledger_transaction(ledger.view()), name),
-        [],
-    )
+    curation, differing = (load_decrypted_curation(ledger.begin_ledger_transaction(ledger.view()), name), [])
     assert curation.settings
     key, per_fix, ordinary = curation.curation_hmac_secret, curation.settings.per_fix, 0
     for done, (repository, facts) in enumerate(sorted(curation.repositories.items())):
@@ -180,13 +159,7 @@ def check_candidates(
             differing += [fix_id for fix_id, fix in fixes.items() if rederive_candidate_from_clone(clone, fix) != fix]
             if fixes:
                 again = derive_repo_licence_and_sample(
-                    clone,
-                    [*fixes.values()],
-                    facts.left_out,
-                    key,
-                    per_fix,
-                    facts.skips_python_2,
-                    facts.tip,
+                    clone, [*fixes.values()], facts.left_out, key, per_fix, facts.skips_python_2, facts.tip
                 )
                 differing += [
                     f"the draw of {repository}"
@@ -203,18 +176,12 @@ def check_candidates(
 
 
 def _make_empty_candidate_batch(
-    curation: CurationCandidatesAndReviews,
-    ordinary: int | None,
-    families: PathName | None,
-    visibility: LabelVisibility,
+    curation: CurationCandidatesAndReviews, ordinary: int | None, families: PathName | None, visibility: LabelVisibility
 ) -> CandidateCaseBatch:
     if ordinary is not None and not 1 <= ordinary <= MAX_ORDINARY_CHANGES_PER_FIX:
         advice = f"Give 1 to {MAX_ORDINARY_CHANGES_PER_FIX}."
         raise BadInput("bad_value", f"--ordinary cannot be {ordinary}.", advice)
-    first, kind = (
-        curation.settings,
-        read_cwe_families_file(Path(families or DEFAULT_CWE_FAMILIES_PATH)),
-    )
+    first, kind = (curation.settings, read_cwe_families_file(Path(families or DEFAULT_CWE_FAMILIES_PATH)))
     if not first:
         key, per_fix = secrets.token_hex(32), ordinary or DEFAULT_ORDINARY_CHANGES_PER_FIX
     elif ordinary in (None, first.per_fix) and (not families or kind == first.kind):

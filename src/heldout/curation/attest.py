@@ -95,11 +95,7 @@ class CandidateReviewSession:
     """One reviewer's pass over a curation's candidates, which saves answers as they are given."""
 
     def __init__(self, ledger: Connection, name: str, *, conflicts: str = "none") -> None:
-        self._ledger, self.name, self._conflicts = (
-            ledger,
-            name,
-            clean_conflict_of_interest_text(conflicts),
-        )
+        self._ledger, self.name, self._conflicts = (ledger, name, clean_conflict_of_interest_text(conflicts))
         reader = ledger.begin_ledger_transaction(ledger.view())
         self._step = require_candidate_reviewer_role(reader.make_rule_checking_step(), name)
         require_no_conflict_of_interest(reader.state, self._conflicts)
@@ -272,11 +268,7 @@ def _validate_all_reviewer_answers(
             for topic, subject, value in (
                 ("answers", candidate_id, where),
                 ("ecosystem", repository, parse_reviewer_ecosystem_answer(answers.ecosystem)),
-                (
-                    "licence",
-                    repository,
-                    answers.licence and spdx.normalize_spdx_expression(answers.licence),
-                ),
+                ("licence", repository, answers.licence and spdx.normalize_spdx_expression(answers.licence)),
             ):
                 if value:
                     first_value, first_place = stated.setdefault((topic, subject), (value, where))

@@ -33,10 +33,7 @@ def review_candidate_cases_command(
     name: CurationNameCliArgument,
     conflicts: Annotated[str, typer.Option(help='"none", or your conflicts of interest.')],
     table: Annotated[str | None, typer.Option(metavar="FILE", help="A table from `curate sheet`, filled in.")] = None,
-    again: Annotated[
-        list[str] | None,
-        typer.Option(metavar="CANDIDATE", help="Review this candidate again."),
-    ] = None,
+    again: Annotated[list[str] | None, typer.Option(metavar="CANDIDATE", help="Review this candidate again.")] = None,
 ) -> CommandOutput:
     """Review candidate fixes, at a prompt or from a table. Each answer is saved at once."""
     from heldout.curation import attest
@@ -118,10 +115,7 @@ class _ReviewerSkippedCandidateError(Exception):
 
 def _prompt_to_review_each_candidate(session: "CandidateReviewSession", again: list[str]) -> None:
     # The prompt is on standard error, so that --json still prints one value.
-    from heldout.curation.attest import (
-        format_candidate_for_reviewer,
-        gather_candidate_review_details,
-    )
+    from heldout.curation.attest import format_candidate_for_reviewer, gather_candidate_review_details
     from heldout.curation.review_answers import resolve_candidate_case_id
 
     queue = [

@@ -38,10 +38,7 @@ def show_changed_functions(
             ("side", "function", "path", "line>", "end_line>"),
             (
                 (side, site.function, site.path, site.line, site.end_line)
-                for side, side_sites in (
-                    ("vulnerable", preview.sites),
-                    ("fixed", preview.fixed_sites),
-                )
+                for side, side_sites in (("vulnerable", preview.sites), ("fixed", preview.fixed_sites))
                 for site in side_sites
             ),
         )
@@ -59,8 +56,7 @@ def add_candidates_from_advisories(
     ledger: Connection,
     name: CurationNameCliArgument,
     source: Annotated[
-        str,
-        typer.Argument(metavar="ADVISORIES", help="OSV records, OSSF files, or a `repository, commit` table."),
+        str, typer.Argument(metavar="ADVISORIES", help="OSV records, OSSF files, or a `repository, commit` table.")
     ],
     clones: GitClonesFolderOption = None,
     fetch: FetchClonesCliOption = False,
@@ -69,8 +65,7 @@ def add_candidates_from_advisories(
         typer.Option("--format", case_sensitive=False, help="Default: detected from the content."),
     ] = None,
     ordinary: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="Ordinary changes for each fix, 1 to 1000. Default: 20."),
+        int | None, typer.Option(metavar="N", help="Ordinary changes for each fix, 1 to 1000. Default: 20.")
     ] = None,
     families: Annotated[str | None, typer.Option(metavar="FILE", help="Your own table of CWE families.")] = None,
 ) -> CommandOutput:
@@ -78,14 +73,7 @@ def add_candidates_from_advisories(
     from heldout.curation import add_candidates
 
     added = add_candidates.add_candidates(
-        ledger,
-        name,
-        source,
-        clones=clones,
-        fetch=fetch,
-        format=form,
-        ordinary=ordinary,
-        families=families,
+        ledger, name, source, clones=clones, fetch=fetch, format=form, ordinary=ordinary, families=families
     )
 
     def lines() -> Iterator[str]:
@@ -108,8 +96,7 @@ def show_curation_status(
     ledger: Connection,
     name: CurationNameCliArgument,
     plan: Annotated[
-        str | None,
-        typer.Option(metavar="FILE", help="A draft plan, whose gates say what is needed."),
+        str | None, typer.Option(metavar="FILE", help="A draft plan, whose gates say what is needed.")
     ] = None,
 ) -> CommandOutput:
     """Count accepted fixes, and how many more a draft plan needs. This shows no labels."""
@@ -157,10 +144,7 @@ def verify_curation_against_clones(
     candidates = format_count(done.candidates, "candidate")
     ordinary = format_count(done.ordinary, "ordinary change")
     line = f"These clones give the same {candidates} and {ordinary}."
-    return CommandOutput(
-        done,
-        [line, *text.format_next_command_hint(f"heldout curate review {name} --conflicts none")],
-    )
+    return CommandOutput(done, [line, *text.format_next_command_hint(f"heldout curate review {name} --conflicts none")])
 
 
 def propose_curation_freeze(
@@ -216,9 +200,5 @@ def show_label_dispute_evidence(
     finding = read_dispute(ledger, proposal)
     origin = f", {finding.repository} at {finding.commit}" if finding.commit else ""
     approve = f"heldout approve {shlex.quote(proposal)} --conflicts none"
-    lines = [
-        f"Case {finding.case}{origin}",
-        finding.evidence,
-        *text.format_next_command_hint(approve, "or reject it"),
-    ]
+    lines = [f"Case {finding.case}{origin}", finding.evidence, *text.format_next_command_hint(approve, "or reject it")]
     return CommandOutput(finding, lines)

@@ -6,10 +6,7 @@ from collections import Counter
 from heldout.client.connection import Connection
 from heldout.config.readers import PlanPathDictOrModel, name_config_file_for_errors, read_plan_terms
 from heldout.curation.accepted_cases import list_accepted_cases, list_candidate_review_outcomes
-from heldout.curation.open_curation import (
-    explain_why_repo_cannot_be_held_out,
-    load_decrypted_curation,
-)
+from heldout.curation.open_curation import explain_why_repo_cannot_be_held_out, load_decrypted_curation
 from heldout.custody.plans.gates import GateMistakeAllowance
 from heldout.custody.plans.terms import Terms
 from heldout.custody.populations.census import MIN_INDEPENDENT_UNITS, Census

@@ -4,11 +4,7 @@ import msgspec
 
 from heldout.client.connection import Connection
 from heldout.client.manifest import ArmInputDescriptor
-from heldout.client.proposing import (
-    Proposed,
-    build_new_proposal_result,
-    redact_and_validate_free_text,
-)
+from heldout.client.proposing import Proposed, build_new_proposal_result, redact_and_validate_free_text
 from heldout.client.transaction import Transaction
 from heldout.client.unsealing import unseal_labels, unseal_population_manifest
 from heldout.curation.sealed_records import CaseLabelDispute
@@ -25,12 +21,7 @@ from heldout.scoring.openings import decode_decrypted_json
 
 
 def dispute(
-    ledger: Connection,
-    population: str,
-    change: str,
-    *,
-    evidence: str,
-    idempotency_key: str | None = None,
+    ledger: Connection, population: str, change: str, *, evidence: str, idempotency_key: str | None = None
 ) -> Proposed:
     """Propose that an ordinary change was in fact vulnerable. Approval retires the population.
 
@@ -57,9 +48,7 @@ def read_dispute(ledger: Connection, proposal: str) -> CaseLabelDispute:
         raise BadInput("bad_value", f"{proposal} is not a dispute.", "Check the proposal's id.")
     part = SealedPart("dispute", action.population, action.population)
     return decode_decrypted_json(
-        reader.decrypt_sealed_data(action.finding, part),
-        msgspec.json.Decoder(CaseLabelDispute),
-        part.sealed_part_id,
+        reader.decrypt_sealed_data(action.finding, part), msgspec.json.Decoder(CaseLabelDispute), part.sealed_part_id
     )
 
 
@@ -72,11 +61,7 @@ def _find_disputed_ordinary_case(
     labels = unseal_labels(transaction, population)
     cases = labels.list_ordinary_change_cases() if isinstance(labels, Labels) else []
     has_manifest = find_grant(
-        transaction.state,
-        transaction.actor,
-        READER_ROLES_BY_SEALED_KIND["manifest"],
-        name,
-        transaction.time,
+        transaction.state, transaction.actor, READER_ROLES_BY_SEALED_KIND["manifest"], name, transaction.time
     )
     manifest = unseal_population_manifest(transaction, population) if has_manifest else None
     inputs = {row.id: row for row in manifest.inputs} if manifest else {}

@@ -9,11 +9,7 @@ from heldout.curation.accepted_cases import list_accepted_cases
 from heldout.curation.open_curation import load_decrypted_curation
 from heldout.custody.model import LabelVisibility
 from heldout.custody.populations.candidates import snapshot_curation
-from heldout.custody.populations.freeze import (
-    PartsFrozen,
-    PopulationFrozen,
-    list_proposed_freeze_events,
-)
+from heldout.custody.populations.freeze import PartsFrozen, PopulationFrozen, list_proposed_freeze_events
 from heldout.custody.reservations.rosters import encode_sorted_lines
 from heldout.errors import Invalid, Refused
 from heldout.kinds.detection.cases.case_freezing import (
@@ -23,11 +19,7 @@ from heldout.kinds.detection.cases.case_freezing import (
     make_case_freeze_event_builder,
     split_cases_by_repo_identity,
 )
-from heldout.kinds.freeze_proposal import (
-    Frozen,
-    list_split_population_names,
-    propose_population_freeze,
-)
+from heldout.kinds.freeze_proposal import Frozen, list_split_population_names, propose_population_freeze
 from heldout.kinds.kind_intake import PopulationFreezeRequest
 from heldout.ledger.encoding import digest
 from heldout.ledger.encryption import prefix_salt_and_subject
@@ -93,12 +85,7 @@ def require_freeze_matches_curation(
             digest(prefix_salt_and_subject(content, part.sealed_part_id, salt))
             for content, part, salt in encode_manifest_and_labels_to_seal(freeze.population, built, source)
         ]
-        expected = (
-            claimed,
-            built.kind,
-            encode_sorted_lines(built.manifest.list_manifest_repositories()),
-            commitments,
-        )
+        expected = (claimed, built.kind, encode_sorted_lines(built.manifest.list_manifest_repositories()), commitments)
         stated = [freeze.manifest.commitment, freeze.labels.commitment]
         if (freeze.curated, freeze.kind, names[freeze.names], stated) != expected:
             raise Invalid(

@@ -8,11 +8,7 @@ import msgspec
 from heldout.client.manifest import Manifest, derive_path_hiding_hmac_key, make_opaque_path
 from heldout.client.transaction import Transaction
 from heldout.curation.review_state import CurationCandidatesAndReviews
-from heldout.curation.sealed_records import (
-    CandidateCaseBatch,
-    LlmOpinionOnCandidate,
-    ReviewerVerdictOnCandidate,
-)
+from heldout.curation.sealed_records import CandidateCaseBatch, LlmOpinionOnCandidate, ReviewerVerdictOnCandidate
 from heldout.custody.authority.part_readers import make_sealed_curation_descriptor
 from heldout.custody.model import POPULATIONS, Population
 from heldout.custody.populations.candidates import (
@@ -40,8 +36,7 @@ def load_decrypted_curation(
     for piece in () if is_new else list_valid_curation_entries(transaction.state, name):
         if piece.kind == "candidates":
             curation.add_candidate_batch(
-                piece.position,
-                _decrypt_curation_entry(transaction, name, piece, CandidateCaseBatch),
+                piece.position, _decrypt_curation_entry(transaction, name, piece, CandidateCaseBatch)
             )
         elif piece.kind == "reviews":
             reviews = _decrypt_curation_entry(transaction, name, piece, list[ReviewerVerdictOnCandidate])

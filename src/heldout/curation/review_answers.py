@@ -8,11 +8,7 @@ from msgspec.structs import replace
 from heldout.curation.derivation.version_bumps import find_version_bump_only_files
 from heldout.curation.licences import spdx
 from heldout.curation.review_state import CurationCandidatesAndReviews
-from heldout.curation.sealed_records import (
-    POLYGLOT_ECOSYSTEM_NAME,
-    CandidateSecurityFix,
-    ReviewerVerdictOnCandidate,
-)
+from heldout.curation.sealed_records import POLYGLOT_ECOSYSTEM_NAME, CandidateSecurityFix, ReviewerVerdictOnCandidate
 from heldout.errors import format_list
 from heldout.files import spelling
 from heldout.files.spelling import BadValue, quote_value
@@ -84,10 +80,7 @@ def parse_reviewer_ecosystem_answer(text: str) -> str | None:
 
 
 def parse_vulnerability_families(
-    curation: CurationCandidatesAndReviews,
-    candidate: CandidateSecurityFix,
-    text: str,
-    ecosystem: str,
+    curation: CurationCandidatesAndReviews, candidate: CandidateSecurityFix, text: str, ecosystem: str
 ) -> tuple[str, ...]:
     # Unknown names are refused: a misspelt family would be a scope that no finding could match.
     assert curation.settings

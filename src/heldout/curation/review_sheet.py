@@ -16,12 +16,7 @@ from heldout.files.tables import CsvTableReader
 
 _REVIEW_QUESTION_COLUMN_NAMES = "defect_is_there", "fix_removes_it", "is_reachable"
 _OPTIONAL_REVIEW_CSV_COLUMNS = "scopes", "ecosystem", "functions", "licence", "note"
-_REVIEW_CSV_COLUMN_CORRECTIONS = {
-    "scope": "scopes",
-    "family": "scopes",
-    "license": "licence",
-    "language": "ecosystem",
-}
+_REVIEW_CSV_COLUMN_CORRECTIONS = {"scope": "scopes", "family": "scopes", "license": "licence", "language": "ecosystem"}
 
 
 def format_candidate_review_csv(curation: CurationCandidatesAndReviews, candidate_ids: Sequence[str]) -> str:
@@ -31,19 +26,8 @@ def format_candidate_review_csv(curation: CurationCandidatesAndReviews, candidat
         candidate = curation.candidates[key]
         repository = candidate.repository
         return (
-            *(
-                key,
-                candidate.advisory,
-                repository,
-                "",
-                "",
-                "",
-                candidate.suggest_vulnerability_family(),
-            ),
-            *(
-                curation.guess_repository_ecosystem(repository),
-                suggest_functions_belonging_to_fix(candidate),
-            ),
+            *(key, candidate.advisory, repository, "", "", "", candidate.suggest_vulnerability_family()),
+            *(curation.guess_repository_ecosystem(repository), suggest_functions_belonging_to_fix(candidate)),
             *(curation.get_repository_licence(repository), "", candidate.summary),
         )
 
@@ -61,10 +45,7 @@ def format_candidate_review_csv(curation: CurationCandidatesAndReviews, candidat
 def read_reviewer_answers_csv(path: Path) -> Iterator[tuple[str, Answers]]:
     """Yield the location and the answers of each row of a review table that has an answer."""
     table = CsvTableReader(
-        read_file_text(path),
-        path,
-        ("candidate", *_REVIEW_QUESTION_COLUMN_NAMES),
-        _OPTIONAL_REVIEW_CSV_COLUMNS,
+        read_file_text(path), path, ("candidate", *_REVIEW_QUESTION_COLUMN_NAMES), _OPTIONAL_REVIEW_CSV_COLUMNS
     )
     table.refuse_misspelt_columns(_REVIEW_CSV_COLUMN_CORRECTIONS)
     for row, (name, *cells) in table:

@@ -84,10 +84,7 @@ class CurationCandidatesAndReviews:
         return f"c-{hmac.digest(self.curation_hmac_secret, code, 'sha256')[:6].hex()}"
 
     def add_candidate_reviews(
-        self,
-        reviewer: str,
-        batches: tuple[int, ...],
-        attestations: list[ReviewerVerdictOnCandidate],
+        self, reviewer: str, batches: tuple[int, ...], attestations: list[ReviewerVerdictOnCandidate]
     ) -> None:
         for attestation in attestations:
             # The rule knows only the batches, so a review of any other candidate does not count.

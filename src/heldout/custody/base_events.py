@@ -4,11 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import ClassVar
 
 from heldout.custody.authority.actors import Role, require_role
-from heldout.custody.authority.part_readers import (
-    SealedPart,
-    SealedPartKind,
-    make_sealed_names_descriptor,
-)
+from heldout.custody.authority.part_readers import SealedPart, SealedPartKind, make_sealed_names_descriptor
 from heldout.custody.reservations.name_lists import RepositoryNameListRef
 from heldout.ledger.chain import View
 from heldout.ledger.encoding import Name

@@ -183,11 +183,7 @@ def require_live_plan(state: State, name: str, digest: str | None = None) -> Pla
     plan = get_or_refuse(state, PLANS, name)
     population = require_available_population(state, plan.terms.population)
     if population.plan != name:
-        raise Refused(
-            "plan_replaced",
-            f"The plan {name} was replaced by {population.plan}.",
-            f"Use {population.plan}.",
-        )
+        raise Refused("plan_replaced", f"The plan {name} was replaced by {population.plan}.", f"Use {population.plan}.")
     if digest and digest != plan.digest:
         raise HeadMoved("plan_changed", f"The plan {name} has changed.", "Read it, and run the command again.")
     return plan
@@ -229,9 +225,7 @@ def require_arm_in_plan(terms: Terms, arm: str) -> None:
     if arm not in terms.arms:
         hint = " A combined arm is derived from those." if arm in (terms.combined or ()) else ""
         raise BadInput(
-            "no_such_arm",
-            f'The plan {terms.name} has no arm "{arm}".',
-            f"Use one of: {format_list(terms.arms)}.{hint}",
+            "no_such_arm", f'The plan {terms.name} has no arm "{arm}".', f"Use one of: {format_list(terms.arms)}.{hint}"
         )
 
 

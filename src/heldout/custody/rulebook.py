@@ -10,17 +10,8 @@ from heldout.custody.plans.criteria import CriterionReviewed, EvidenceQueried
 from heldout.custody.plans.decisions import PlanDecided
 from heldout.custody.plans.readiness import StageRehearsed
 from heldout.custody.plans.registration import PopulationPlanned, PopulationSeen
-from heldout.custody.populations.candidates import (
-    CandidatesReviewed,
-    CandidatesSealed,
-    OpinionAttached,
-)
-from heldout.custody.populations.lifecycle import (
-    PlanEnded,
-    PopulationContaminated,
-    PopulationOpened,
-    ReplacementBound,
-)
+from heldout.custody.populations.candidates import CandidatesReviewed, CandidatesSealed, OpinionAttached
+from heldout.custody.populations.lifecycle import PlanEnded, PopulationContaminated, PopulationOpened, ReplacementBound
 from heldout.custody.populations.spend import PlanReleased, PopulationSpent
 from heldout.custody.reviews.approvals import ProposalApproved, ProposalRejected
 from heldout.custody.reviews.proposals import Action, ProposalMade, ProposalWithdrawn

@@ -20,11 +20,7 @@ def read_private_key(path: Path, passphrase: Callable[[], str | None]) -> Ed2551
 
 
 def read_public_key(path: Path) -> SshPublicKeyString:
-    keys = re.findall(
-        rf"^[ \t]*({PUBLIC_KEY_PATTERN})(?:\s|$)",
-        read_file_text(path, MAX_SETTINGS_FILE_BYTES),
-        re.M,
-    )
+    keys = re.findall(rf"^[ \t]*({PUBLIC_KEY_PATTERN})(?:\s|$)", read_file_text(path, MAX_SETTINGS_FILE_BYTES), re.M)
     if len(keys) != 1:
         raise BadInput(
             "bad_key",

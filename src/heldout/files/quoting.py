@@ -182,12 +182,7 @@ class _CsvQuotingEvidence:
     def _has_stray_quote(self, row: _QuotedCsvRow) -> bool:
         """Return whether a row's quotes seem to enclose other rows, or other columns."""
         layout, written = self._layout, self._layout.split_line_ignoring_quotes(row.lines[0])
-        if any(
-            map(
-                _QUOTED_CELL_PATTERN.fullmatch,
-                _pick_cells_by_column_index(written, layout.required),
-            )
-        ):
+        if any(map(_QUOTED_CELL_PATTERN.fullmatch, _pick_cells_by_column_index(written, layout.required))):
             # Whoever put quotes around the id or the label meant the other quotes too.
             return False
         if len(row.lines) == 1:

@@ -124,8 +124,7 @@ def parse_scope(text: str) -> str:
     first, slash, second = text.partition("/")
     if not slash:
         raise BadValue(
-            f"{quote_value(text)} is not a scope.",
-            'Write family/ecosystem: "sqli/python". For records, write "all".',
+            f"{quote_value(text)} is not a scope.", 'Write family/ecosystem: "sqli/python". For records, write "all".'
         )
     return f"{parse_vulnerability_family(first)}/{parse_language_ecosystem(second)}"
 

@@ -11,12 +11,7 @@ from pathlib import Path
 
 from heldout import progress
 from heldout.errors import BadInput, format_list
-from heldout.files.quoting import (
-    CsvHeaderLayout,
-    CsvQuotingStyle,
-    detect_csv_quoting_style,
-    split_csv_lines_into_cells,
-)
+from heldout.files.quoting import CsvHeaderLayout, CsvQuotingStyle, detect_csv_quoting_style, split_csv_lines_into_cells
 
 _COLUMN_SEPARATORS = ",;\t|"
 _MAX_HEADER_SEARCH_ROWS = 50
@@ -85,9 +80,7 @@ class CsvTableReader:
                 raise self.make_table_row_error(row, *fault)
             yield row, cells
 
-    def read_rows_flagging_extra_cells(
-        self,
-    ) -> Iterator[tuple[int, list[str], tuple[str, str] | None]]:
+    def read_rows_flagging_extra_cells(self) -> Iterator[tuple[int, list[str], tuple[str, str] | None]]:
         """Yield each row's number and cells, with a cause and advice if it has too many cells."""
         width = len(self._header)
         picks = [self._header.index(n) if n in self._header else width for n in self._wanted]

@@ -7,11 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from heldout.client.connection import Connection
-from heldout.client.proposing import (
-    Proposed,
-    build_new_proposal_result,
-    redact_and_validate_free_text,
-)
+from heldout.client.proposing import Proposed, build_new_proposal_result, redact_and_validate_free_text
 from heldout.client.transaction import Transaction
 from heldout.custody.reservations.guard_allowlist import (
     AllowedRepositoryMention,
@@ -26,11 +22,7 @@ from heldout.files.file_io import translate_os_errors, write_file_without_clobbe
 from heldout.guarding.commit_messages import read_draft_git_commit_message, read_git_commit_messages
 from heldout.guarding.guard_sarif import format_guard_sarif
 from heldout.guarding.guarded_cases import load_held_out_cases_to_scan_for
-from heldout.guarding.held_out_cases import (
-    HeldOutCaseIdentifierFinder,
-    HeldOutReferenceKind,
-    MatchedHeldOutIdentifier,
-)
+from heldout.guarding.held_out_cases import HeldOutCaseIdentifierFinder, HeldOutReferenceKind, MatchedHeldOutIdentifier
 from heldout.guarding.repository_urls import find_repository_urls
 from heldout.guarding.reserved_names import ReservedRepositoryNameFinder
 from heldout.guarding.scanning import (
@@ -43,10 +35,7 @@ from heldout.guarding.work_tree import GitStagedFilesReader, GitWorkTreeReader, 
 from heldout.ledger.chain import View
 from heldout.ledger.events import Event
 from heldout.paths import PathName
-from heldout.projections.repository_census import (
-    get_repository_reservation_state,
-    tabulate_known_repositories,
-)
+from heldout.projections.repository_census import get_repository_reservation_state, tabulate_known_repositories
 from heldout.projections.results import Result
 from heldout.projections.watchlist import ReservedNameWatchlist, make_reserved_name_watchlist
 
@@ -109,14 +98,7 @@ class Discovered(Result, frozen=True):
     def as_csv(self) -> str:
         """Return the repositories as a CSV table for `influence`, each marked as influenced."""
         rows = (
-            (
-                row.repository,
-                "influenced",
-                "",
-                "",
-                _describe_where_repo_is_mentioned(row),
-                row.state,
-            )
+            (row.repository, "influenced", "", "", _describe_where_repo_is_mentioned(row), row.state)
             for row in self.repositories
         )
         return format_csv(("repository", "disposition", "influenced", "since", "reason", "state"), rows)
@@ -156,17 +138,11 @@ def guard(
         if message is None:
             texts, unreadable = read_git_commit_messages(Path(folder), commits or "")
         else:
-            texts, unreadable = (
-                {str(Path(message)): read_draft_git_commit_message(Path(message))},
-                {},
-            )
+            texts, unreadable = ({str(Path(message)): read_draft_git_commit_message(Path(message))}, {})
         scanned, prefix = scan_commit_messages_for_leaks(texts, find, cases), ""
     else:
         with closing((GitStagedFilesReader if staged else GitWorkTreeReader)(Path(folder))) as tree:
-            scanned, prefix = (
-                scan_work_tree_for_leaks(tree, find, cases=cases),
-                tree.path_prefix_from_git_root,
-            )
+            scanned, prefix = (scan_work_tree_for_leaks(tree, find, cases=cases), tree.path_prefix_from_git_root)
             if exceptions := set(watchlist.exceptions):
                 entries = _make_guard_allowlist_entries(tree, scanned.mentions).items()
                 allowed = {m for m, entry in entries if entry.hash_allowlist_entry(watchlist.ledger) in exceptions}
@@ -174,11 +150,7 @@ def guard(
     references = [_make_held_out_reference_result(m, full_names) for m in scanned.mentions if m not in allowed]
     # An empty message is git's to refuse.
     is_empty = not (scanned.files if in_messages else scanned.bytes)
-    failures = {
-        "reserved_reference": bool(references),
-        "unreadable_file": bool(unreadable),
-        "nothing_read": is_empty,
-    }
+    failures = {"reserved_reference": bool(references), "unreadable_file": bool(unreadable), "nothing_read": is_empty}
     reason = next((name for name, failed in failures.items() if failed), None)
     if sarif:
         places = [(row.kind, _escape_non_utf8_path_bytes(prefix) + row.path, row.line) for row in references]
@@ -225,11 +197,7 @@ def discover(ledger: Connection, folder: PathName = ".") -> Discovered:
             state = get_repository_reservation_state(view.state, identity) if identity.marks else None
             rows.append(
                 RepositoryMentionSummary(
-                    name,
-                    state,
-                    len(places),
-                    _escape_non_utf8_path_bytes(places[0].path),
-                    places[0].line,
+                    name, state, len(places), _escape_non_utf8_path_bytes(places[0].path), places[0].line
                 )
             )
     return Discovered(rows, scanned.files, scanned.bytes)
@@ -247,20 +215,14 @@ def allow(
 
     `folder` is the development tree that holds the files.
     """
-    why, view, root = (
-        redact_and_validate_free_text(reason, "--reason"),
-        ledger.view(),
-        Path(folder).resolve(),
-    )
+    why, view, root = (redact_and_validate_free_text(reason, "--reason"), ledger.view(), Path(folder).resolve())
     paths = []
     for file in map(Path, files):
         # The file itself may be a link, which the guard does not follow.
         full = file.parent.resolve() / file.name
         if not full.is_relative_to(root) or not (full.is_file() or full.is_symlink()):
             raise BadInput(
-                "unusable_file",
-                f"{file} is not a file under {root}.",
-                "Name each file: no exception covers a folder.",
+                "unusable_file", f"{file} is not a file under {root}.", "Name each file: no exception covers a folder."
             )
         paths.append(full.relative_to(root).as_posix())
     entries = list_files_naming_held_out_data(view, None, root, paths, ledger.begin_transaction_if_signer_valid())
@@ -274,25 +236,17 @@ def allow(
     def decide(transaction: Transaction) -> list[Event]:
         return [
             transaction.make_proposal_event(
-                FilesExcepted(
-                    transaction.store_sealed_repository_roster(entries, encode_allowlist_digests),
-                    why,
-                )
+                FilesExcepted(transaction.store_sealed_repository_roster(entries, encode_allowlist_digests), why)
             )
         ]
 
     return build_new_proposal_result(
-        ledger,
-        ledger.commit_ledger_events(decide, idempotency_key, lambda: ("allow", entries, why)),
+        ledger, ledger.commit_ledger_events(decide, idempotency_key, lambda: ("allow", entries, why))
     )
 
 
 def list_files_naming_held_out_data(
-    view: View,
-    population: str | None,
-    folder: Path,
-    paths: list[str] | None = None,
-    holder: Transaction | None = None,
+    view: View, population: str | None, folder: Path, paths: list[str] | None = None, holder: Transaction | None = None
 ) -> list[AllowedRepositoryMention]:
     """Return an allowlist entry for each file that names a reserved repository, or a population's.
 
@@ -327,10 +281,7 @@ def _load_names_and_cases_to_scan_for(
         if error.reason != "no_key":
             why = f"The key cannot be used ({error.message.rstrip('.')})"
         return _NamesAndCasesToScanFor(
-            make_reserved_name_watchlist(view),
-            {},
-            None,
-            [f"{why}, {_ONLY_REPO_NAMES_SCANNED_WARNING}"],
+            make_reserved_name_watchlist(view), {}, None, [f"{why}, {_ONLY_REPO_NAMES_SCANNED_WARNING}"]
         )
     cases, cautions = load_held_out_cases_to_scan_for(holder, with_files=with_files)
     return _NamesAndCasesToScanFor(

@@ -20,8 +20,7 @@ _PLURAL_BY_REFERENCE_KIND = {"advisory": "advisories", "commit": "commits", "fil
 def run_leak_guard_command(
     ledger: Connection,
     path: Annotated[
-        str,
-        typer.Argument(metavar="PATH", help="The development tree, or with --message, the file."),
+        str, typer.Argument(metavar="PATH", help="The development tree, or with --message, the file.")
     ] = ".",
     census: Annotated[
         str | None, typer.Option(metavar="FILE", help="Use this exported census, not the ledger.")
@@ -31,8 +30,7 @@ def run_leak_guard_command(
         bool, typer.Option("--message", help="Read PATH as a commit message, in a commit-msg hook.")
     ] = False,
     commits: Annotated[
-        str | None,
-        typer.Option(metavar="RANGE", help="Read these commits' messages: origin/main..HEAD."),
+        str | None, typer.Option(metavar="RANGE", help="Read these commits' messages: origin/main..HEAD.")
     ] = None,
     sarif: Annotated[str | None, typer.Option(metavar="FILE", help="Also write SARIF, for code scanning.")] = None,
 ) -> CommandOutput:
@@ -40,21 +38,14 @@ def run_leak_guard_command(
     from heldout.guarding.guard import guard
 
     result = guard(
-        ledger,
-        path,
-        census=census,
-        staged=staged,
-        message=path if message else None,
-        commits=commits,
-        sarif=sarif,
+        ledger, path, census=census, staged=staged, message=path if message else None, commits=commits, sarif=sarif
     )
     lines = format_guard_result(result, in_messages=message or commits is not None)
     return CommandOutput(result, lines, int(not result.passed))
 
 
 def discover_mentioned_repositories(
-    ledger: Connection,
-    folder: Annotated[str, typer.Argument(metavar="DIR", help="The development tree.")] = ".",
+    ledger: Connection, folder: Annotated[str, typer.Argument(metavar="DIR", help="The development tree.")] = "."
 ) -> CommandOutput:
     """List the repositories that a tree mentions and that have no disposition, as CSV."""
     from heldout.guarding.guard import discover

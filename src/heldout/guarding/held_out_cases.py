@@ -42,11 +42,7 @@ class HeldOutCaseIdentifierFinder:
         self._blobs: dict[str, list[str]] = defaultdict(list)
 
     def add_population_ids_to_scan_for(
-        self,
-        population: str,
-        advisories: Iterable[str],
-        commits: Iterable[str],
-        blobs: Iterable[str],
+        self, population: str, advisories: Iterable[str], commits: Iterable[str], blobs: Iterable[str]
     ) -> None:
         for advisory in (name.lower().encode() for name in advisories):
             self._advisories[advisory].append(population)
@@ -84,10 +80,7 @@ class HeldOutCaseIdentifierFinder:
                 # testCVE_2030_0001 has an id in it, and django-2030-0001 has none of Go's.
                 if _is_offset_at_word_start(text, start) or (before.islower() and first.isupper()):
                     for population in self._advisories.get(match[0], ()):
-                        yield (
-                            start,
-                            MatchedHeldOutIdentifier(match[0].decode().upper(), "advisory", population),
-                        )
+                        yield (start, MatchedHeldOutIdentifier(match[0].decode().upper(), "advisory", population))
 
     def _find_held_out_commit_hashes(self, text: bytes) -> Iterator[tuple[int, MatchedHeldOutIdentifier]]:
         for run in _HEX_DIGIT_SEQUENCE_PATTERN.finditer(

@@ -3,10 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from heldout.custody.reservations.repository_names import (
-    canonicalize_repository_name,
-    is_forge_host,
-)
+from heldout.custody.reservations.repository_names import canonicalize_repository_name, is_forge_host
 
 _URL_PATH_PATTERN = rb"[\w.~%/@-]{1,400}"
 _REPOSITORY_URL_PATTERN = re.compile(

@@ -10,14 +10,8 @@ from itertools import compress
 from urllib.parse import unquote
 
 from heldout.custody.reservations.identities import hash_repository_name
-from heldout.custody.reservations.name_lists import (
-    REPOSITORY_URL_SUFFIXES,
-    hash_repository_name_endings,
-)
-from heldout.custody.reservations.repository_names import (
-    canonicalize_repository_name,
-    is_forge_host,
-)
+from heldout.custody.reservations.name_lists import REPOSITORY_URL_SUFFIXES, hash_repository_name_endings
+from heldout.custody.reservations.repository_names import canonicalize_repository_name, is_forge_host
 from heldout.projections.watchlist import ReservedNameWatchlist
 
 # Starting with a literal lets the engine skip to each slash. The lookbehind then takes in the

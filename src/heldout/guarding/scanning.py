@@ -63,9 +63,7 @@ def scan_work_tree_for_leaks(
 
 
 def scan_commit_messages_for_leaks(
-    texts: dict[str, bytes],
-    find: RepositoryNameSearchFunction,
-    cases: HeldOutCaseIdentifierFinder | None,
+    texts: dict[str, bytes], find: RepositoryNameSearchFunction, cases: HeldOutCaseIdentifierFinder | None
 ) -> LeakScanResult:
     # A message speaks of folders and files, so its lines are searched as paths are.
     search = partial(_find_repo_names_and_case_ids, find, cases)

@@ -7,11 +7,7 @@ from msgspec.structs import asdict
 from heldout.client.connection import Connection
 from heldout.client.proposing import Proposed, build_new_proposal_result
 from heldout.client.transaction import Transaction
-from heldout.custody.populations.freeze import (
-    PartsFrozen,
-    PopulationFrozen,
-    require_replaceable_population,
-)
+from heldout.custody.populations.freeze import PartsFrozen, PopulationFrozen, require_replaceable_population
 from heldout.errors import BadInput
 from heldout.files import spelling
 from heldout.kinds.kind_intake import FreezeEventsBuilderFn, PopulationFreezeRequest

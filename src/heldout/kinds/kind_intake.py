@@ -16,11 +16,7 @@ from heldout.custody.model import LabelVisibility, Population
 from heldout.custody.plans.terms import Terms
 from heldout.custody.populations.census import Census
 from heldout.custody.populations.freeze import PopulationFrozen
-from heldout.custody.populations.kinds import (
-    POPULATION_KIND_CLASSES,
-    Kind,
-    load_population_kind_plugin,
-)
+from heldout.custody.populations.kinds import POPULATION_KIND_CLASSES, Kind, load_population_kind_plugin
 from heldout.errors import BadInput, format_list
 from heldout.files.file_io import read_file_bytes
 from heldout.files.spelling import BadValue, format_decimal, parse_non_negative_decimal

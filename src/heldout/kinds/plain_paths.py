@@ -37,10 +37,7 @@ def _looks_like_records_file(path: Path) -> bool:
     """Return whether a file is JSON Lines, or a table with content and no column of a case's."""
     from heldout.files.file_io import read_file_text
     from heldout.files.tables import CsvTableReader, normalize_column_title
-    from heldout.kinds.detection.cases.case_table import (
-        CASE_TABLE_COLUMN_ALIASES,
-        CASE_TABLE_COLUMNS,
-    )
+    from heldout.kinds.detection.cases.case_table import CASE_TABLE_COLUMN_ALIASES, CASE_TABLE_COLUMNS
 
     # A pipe cannot be read a second time.
     if not path.is_file():

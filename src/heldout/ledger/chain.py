@@ -12,13 +12,7 @@ import msgspec
 from heldout.errors import BadInput, HeadMoved, Refused, Untrusted
 from heldout.ledger import merkle, signed_notes
 from heldout.ledger.encoding import Record, encode
-from heldout.ledger.events import (
-    ArtifactReaderFunction,
-    Entry,
-    Event,
-    IdempotencyKeyAndFingerprint,
-    Step,
-)
+from heldout.ledger.events import ArtifactReaderFunction, Entry, Event, IdempotencyKeyAndFingerprint, Step
 from heldout.ledger.keys import Ed25519SigningKey, SshPublicKeyString
 from heldout.ledger.signed_notes import MerkleCheckpoint, SignatureToVerify
 from heldout.ledger.state import STREAM_HEADS_TABLE, Head, State, Table, get_stream_version
@@ -59,13 +53,7 @@ class View(NamedTuple):
 
     def begin_trial_commit(self, actor: str, time: str | None = None) -> Step:
         """Start a trial of the next commit, by default with the time of the last commit."""
-        return Step(
-            self.state,
-            actor,
-            time or self.last_commit_time,
-            self.checkpoint.size,
-            self.read_artifact,
-        )
+        return Step(self.state, actor, time or self.last_commit_time, self.checkpoint.size, self.read_artifact)
 
 
 class VerifiedLedgerCommit(msgspec.Struct, frozen=True):
@@ -134,10 +122,7 @@ class CommitChainVerifier:
     ) -> None:
         """Continue from a position that this client verified and cached earlier."""
         self.tree, self.note, self._tail, self.state = tree, note, tail, state
-        self.checkpoint, self.is_resumed = (
-            MerkleCheckpoint(ledger, tree.size, tree.compute_merkle_root()),
-            True,
-        )
+        self.checkpoint, self.is_resumed = (MerkleCheckpoint(ledger, tree.size, tree.compute_merkle_root()), True)
 
     def get_ledger_snapshot(self) -> View:
         return View(self.checkpoint, self.state, self.read_artifact)
@@ -228,9 +213,7 @@ class CommitChainVerifier:
                 raise ValueError("a value has the wrong type")
         except (msgspec.ValidationError, TypeError, ValueError) as error:
             raise BadInput(
-                "bad_value",
-                f"{entry.event.topic()} cannot be recorded: {error}.",
-                "Correct that value and try again.",
+                "bad_value", f"{entry.event.topic()} cannot be recorded: {error}.", "Correct that value and try again."
             ) from None
         return body
 
@@ -247,11 +230,7 @@ class CommitChainVerifier:
         return entry
 
     def _check_commit_signature(
-        self,
-        first: Entry[Event],
-        note: bytes,
-        checkpoint: MerkleCheckpoint,
-        verified: Container[SignatureToVerify],
+        self, first: Entry[Event], note: bytes, checkpoint: MerkleCheckpoint, verified: Container[SignatureToVerify]
     ) -> None:
         key = self.rulebook.signer(self.state, first)
         text = checkpoint.format_checkpoint_text()
@@ -289,19 +268,13 @@ def _require_next_stream_version(state: State, entry: Entry[Event]) -> None:
     stream = entry.event.stream
     if entry.stream != stream or entry.version != get_stream_version(state, stream) + 1:
         raise HeadMoved(
-            "wrong_version",
-            f"It does not follow the head of {stream}.",
-            "Decide again from the current head.",
+            "wrong_version", f"It does not follow the head of {stream}.", "Decide again from the current head."
         )
 
 
 def _update_stream_head_for_entry(state: State, entry: Entry[Event], stream_state: str, leaf: bytes) -> None:
     stream = entry.stream
-    state.put(
-        STREAM_HEADS_TABLE,
-        stream,
-        Head(stream, entry.version, stream_state, entry.position, leaf.hex()),
-    )
+    state.put(STREAM_HEADS_TABLE, stream, Head(stream, entry.version, stream_state, entry.position, leaf.hex()))
     if stream == "ledger":
         state.put(
             GENESIS_AND_RECOVERY_DIGESTS_TABLE,
@@ -312,11 +285,7 @@ def _update_stream_head_for_entry(state: State, entry: Entry[Event], stream_stat
         row_key = f"{entry.actor}/{request.key}"
         if state.get(IDEMPOTENCY_KEYS_TABLE, row_key):
             raise Refused("request_repeated", "Its idempotency key was used before.", "Use another.")
-        state.put(
-            IDEMPOTENCY_KEYS_TABLE,
-            row_key,
-            IdempotencyKeyUsage(request.fingerprint, stream, entry.position),
-        )
+        state.put(IDEMPOTENCY_KEYS_TABLE, row_key, IdempotencyKeyUsage(request.fingerprint, stream, entry.position))
 
 
 def _check_entries_form_one_commit(entries: list[Entry[Event]]) -> None:

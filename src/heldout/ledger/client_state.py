@@ -9,11 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from heldout.errors import StoreFailed
-from heldout.ledger.chain import (
-    GENESIS_AND_RECOVERY_DIGESTS_TABLE,
-    TREE_SIZE_AND_ROOT_STRUCT,
-    CommitChainVerifier,
-)
+from heldout.ledger.chain import GENESIS_AND_RECOVERY_DIGESTS_TABLE, TREE_SIZE_AND_ROOT_STRUCT, CommitChainVerifier
 from heldout.ledger.database import DatabaseWriteCounters, ThreadSafeSqliteConnection
 from heldout.ledger.home import Home, HomeStoreDeparturePoint, find_departure_from_home_store
 from heldout.ledger.merkle import MerkleTree
@@ -166,8 +162,7 @@ class LocalCheckpointDatabase:
 
     def remember_ledger_at_location(self, place: str, checkpoint: MerkleCheckpoint) -> None:
         self._database.run_sql_query(
-            "INSERT OR IGNORE INTO new_places SELECT ?1 WHERE ?1 NOT IN (SELECT place FROM places)",
-            os.fsencode(place),
+            "INSERT OR IGNORE INTO new_places SELECT ?1 WHERE ?1 NOT IN (SELECT place FROM places)", os.fsencode(place)
         )
         self._database.run_sql_query(
             "INSERT INTO places VALUES (?, ?, ?, NULL) ON CONFLICT DO UPDATE"
@@ -216,10 +211,7 @@ class LocalCheckpointDatabase:
         """Replace the remembered history of a ledger with another, verified from its start."""
         ledger = chain.checkpoint.ledger
         with self._database.open_write_transaction() as connection:
-            abandoned, former = (
-                self.find_latest_seen_checkpoint(ledger),
-                self.find_former_home_store(ledger),
-            )
+            abandoned, former = (self.find_latest_seen_checkpoint(ledger), self.find_former_home_store(ledger))
             # A new cache, since another process may still be reading rows of the old one.
             connection.execute("INSERT INTO restarts VALUES (?)", (ledger,))
             connection.execute("DELETE FROM roots WHERE ledger = ?", (bytes.fromhex(ledger),))
@@ -276,10 +268,7 @@ class LocalCheckpointDatabase:
                 "SELECT tree, note FROM tips WHERE cache = ? AND size = ?", cache, size
             )
             rows = CachedStateRowReader(
-                self._database,
-                self._get_cache_id_by_name(cache),
-                size,
-                lambda: self._drop_state_cache_by_name(cache),
+                self._database, self._get_cache_id_by_name(cache), size, lambda: self._drop_state_cache_by_name(cache)
             )
             tree, tail = rows.decode_cached_row(tip, tuple[MerkleTree, bytes])
             chain.resume_from_cached_position(ledger, tree, note, tail, State(rows))
@@ -294,8 +283,7 @@ class LocalCheckpointDatabase:
             )
             connection.execute("INSERT OR IGNORE INTO caches VALUES (NULL, ?)", (cache,))
             connection.executemany(
-                INSERT_CACHED_ROW_SQL,
-                encode_changed_state_rows(chain.state, self._get_cache_id_by_name(cache), size),
+                INSERT_CACHED_ROW_SQL, encode_changed_state_rows(chain.state, self._get_cache_id_by_name(cache), size)
             )
 
     def close(self) -> None:

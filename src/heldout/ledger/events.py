@@ -26,9 +26,7 @@ class Event(Record, frozen=True, tag_field="type"):
     def require_actor_permission(self, step: "Step") -> None:
         """Refuse an actor who may not record this event. Consequences skip this check."""
         raise Refused(
-            "not_direct",
-            f"{self.topic()} can only follow from another event.",
-            "Use the command that leads to it.",
+            "not_direct", f"{self.topic()} can only follow from another event.", "Use the command that leads to it."
         )
 
     def apply_event_to_state(self, step: "Step") -> str:

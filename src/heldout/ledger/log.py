@@ -5,12 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from heldout.errors import BadInput, HeadMoved, StoreFailed
-from heldout.ledger.chain import (
-    CommitChainVerifier,
-    EventDecoderAndSignerLookup,
-    VerifiedLedgerCommit,
-    View,
-)
+from heldout.ledger.chain import CommitChainVerifier, EventDecoderAndSignerLookup, VerifiedLedgerCommit, View
 from heldout.ledger.client_state import LocalCheckpointDatabase
 from heldout.ledger.events import Event, IdempotencyKeyAndFingerprint
 from heldout.ledger.keys import Ed25519SigningKey
@@ -35,10 +30,7 @@ class EventsToCommit(NamedTuple):
 
 class LedgerLogWriter(VerifyingLedgerReader):
     def __init__(
-        self,
-        store: LedgerStoreBackend,
-        client_state: LocalCheckpointDatabase,
-        rulebook: EventDecoderAndSignerLookup,
+        self, store: LedgerStoreBackend, client_state: LocalCheckpointDatabase, rulebook: EventDecoderAndSignerLookup
     ) -> None:
         super().__init__(store, client_state, rulebook)
         self._pacer = CompetingWriterPacer()
@@ -83,10 +75,7 @@ class LedgerLogWriter(VerifyingLedgerReader):
                     self.require_store_is_ledger_home(chain.state)
                 if not (decision := decide(chain.get_ledger_snapshot())):
                     return None
-                size, admitted = (
-                    chain.tree.size,
-                    self._sign_commit_and_store_artifacts(chain, key, decision, stored),
-                )
+                size, admitted = (chain.tree.size, self._sign_commit_and_store_artifacts(chain, key, decision, stored))
                 if self.store.try_append_commits(size, [attach_event_index_fields(admitted)]):
                     try:
                         self._apply_just_written_commit(chain, admitted, read_back)
@@ -123,11 +112,7 @@ class LedgerLogWriter(VerifyingLedgerReader):
         )
 
     def _sign_commit_and_store_artifacts(
-        self,
-        chain: CommitChainVerifier,
-        key: Ed25519SigningKey,
-        decision: EventsToCommit,
-        stored: set[str],
+        self, chain: CommitChainVerifier, key: Ed25519SigningKey, decision: EventsToCommit, stored: set[str]
     ) -> VerifiedLedgerCommit:
         """Sign a commit, and store those of its artifacts that are not yet in `stored`."""
         new = decision.artifacts
@@ -154,8 +139,7 @@ class LedgerLogWriter(VerifyingLedgerReader):
         self._chain = None
         if read_back:
             self.catch_up_on_new_commits(
-                chain,
-                TrustedLedgerCheckpoint(chain.checkpoint.ledger, admitted.checkpoint, "the commit just made"),
+                chain, TrustedLedgerCheckpoint(chain.checkpoint.ledger, admitted.checkpoint, "the commit just made")
             )
         else:
             before = chain.checkpoint

@@ -26,9 +26,7 @@ class TrustedLedgerCheckpoint(NamedTuple):
     def check_commit_matches_pin(self, before: int, reached: MerkleCheckpoint, note: bytes) -> None:
         if reached.ledger != self.ledger:
             raise Untrusted(
-                "wrong_ledger",
-                f"This is ledger {reached.ledger}, but {self.source} is {self.ledger}.",
-                self.advice,
+                "wrong_ledger", f"This is ledger {reached.ledger}, but {self.source} is {self.ledger}.", self.advice
             )
         pinned = self.checkpoint
         if not pinned or not before < pinned.size <= reached.size:

@@ -32,21 +32,14 @@ from heldout.ledger.prover import MerkleProver
 from heldout.ledger.signed_notes import MerkleCheckpoint, verify_signed_note
 from heldout.ledger.state import State
 from heldout.ledger.state_cache import spill_state_to_disk
-from heldout.ledger.store import (
-    LedgerStoreBackend,
-    make_ledger_vanished_error,
-    make_no_ledger_error,
-)
+from heldout.ledger.store import LedgerStoreBackend, make_ledger_vanished_error, make_no_ledger_error
 
 _ALREADY_SEEN_HISTORY_PHRASE = "what this client has already seen"
 
 
 class VerifyingLedgerReader:
     def __init__(
-        self,
-        store: LedgerStoreBackend,
-        client_state: LocalCheckpointDatabase,
-        rulebook: EventDecoderAndSignerLookup,
+        self, store: LedgerStoreBackend, client_state: LocalCheckpointDatabase, rulebook: EventDecoderAndSignerLookup
     ) -> None:
         self.store = store
         self.client_state = client_state
@@ -102,10 +95,7 @@ class VerifyingLedgerReader:
             self.store.read_commits(0),
             [TrustedLedgerCheckpoint(ledger, former.seen, _ALREADY_SEEN_HISTORY_PHRASE)],
         )
-        detour, seen = (
-            find_departure_from_home_store(chain.state),
-            former.seen.size if former.seen else 0,
-        )
+        detour, seen = (find_departure_from_home_store(chain.state), former.seen.size if former.seen else 0)
         is_new = detour and (detour == former.detour or detour.start >= seen)
         if is_new or not self.is_ledger_home_store(get_current_home_store(chain.state)):
             return False
@@ -130,9 +120,7 @@ class VerifyingLedgerReader:
             return self._get_caught_up_chain_verifier(pin).get_ledger_snapshot()
 
     def replay_and_verify_whole_log(
-        self,
-        pin: TrustedLedgerCheckpoint | None = None,
-        visit: VerifiedCommitCallback | None = None,
+        self, pin: TrustedLedgerCheckpoint | None = None, visit: VerifiedCommitCallback | None = None
     ) -> CommitChainVerifier:
         """Verify the whole log from its first event, without using the cache."""
         chain = self.create_empty_chain_verifier()
@@ -169,9 +157,7 @@ class VerifyingLedgerReader:
             self.client_state.replace_saved_ledger_history(chain)
 
     def rebuild_state_without_cache(
-        self,
-        pin: TrustedLedgerCheckpoint | None = None,
-        visit: VerifiedCommitCallback | None = None,
+        self, pin: TrustedLedgerCheckpoint | None = None, visit: VerifiedCommitCallback | None = None
     ) -> None:
         """Replay the log from its first event, and use that state in place of the cached state."""
         with self._lock:
@@ -207,10 +193,7 @@ class VerifyingLedgerReader:
             self._verify_new_commits(chain, pin, visit)
 
     def _verify_new_commits(
-        self,
-        chain: CommitChainVerifier,
-        pin: TrustedLedgerCheckpoint | None,
-        visit: VerifiedCommitCallback | None,
+        self, chain: CommitChainVerifier, pin: TrustedLedgerCheckpoint | None, visit: VerifiedCommitCallback | None
     ) -> None:
         known = self.client_state.find_ledger_seen_at_location(self.store.place)
         ledger = chain.checkpoint.ledger or (known.ledger if known else self.read_unverified_ledger_id())
@@ -229,10 +212,7 @@ class VerifyingLedgerReader:
             verify_and_apply_commits(
                 chain,
                 commits,
-                [
-                    *pins,
-                    TrustedLedgerCheckpoint(ledger, ahead, _ALREADY_SEEN_HISTORY_PHRASE, may_lag=True),
-                ],
+                [*pins, TrustedLedgerCheckpoint(ledger, ahead, _ALREADY_SEEN_HISTORY_PHRASE, may_lag=True)],
                 visit,
             )
             self._latest_state = chain.state
@@ -282,9 +262,7 @@ class VerifyingLedgerReader:
         return chain
 
     def _read_database_write_counters(
-        self,
-        store: DatabaseWriteCounters | None = None,
-        memory: DatabaseWriteCounters | None = None,
+        self, store: DatabaseWriteCounters | None = None, memory: DatabaseWriteCounters | None = None
     ) -> tuple[DatabaseWriteCounters, ...]:
         stamp = self.store.read_write_counters(store)
         return (stamp, self.client_state.read_write_counters(memory)) if stamp else ()
@@ -296,10 +274,7 @@ class VerifyingLedgerReader:
         return hash_merkle_leaf(first).hex()
 
     def _fetch_new_commits(
-        self,
-        chain: CommitChainVerifier,
-        seen: MerkleCheckpoint | None,
-        pins: list[TrustedLedgerCheckpoint],
+        self, chain: CommitChainVerifier, seen: MerkleCheckpoint | None, pins: list[TrustedLedgerCheckpoint]
     ) -> Iterator[Commit]:
         """Return the commits that a chain lacks, replaying first if the store may differ."""
         size = chain.tree.size

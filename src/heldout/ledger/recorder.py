@@ -9,13 +9,7 @@ from itertools import islice
 from typing import Any
 from uuid import UUID
 
-from eventsourcing.persistence import (
-    ApplicationRecorder,
-    Notification,
-    NotSupportedError,
-    StoredEvent,
-    Subscription,
-)
+from eventsourcing.persistence import ApplicationRecorder, Notification, NotSupportedError, StoredEvent, Subscription
 
 from heldout.ledger.chain import CommitChainVerifier, VerifiedLedgerCommit, make_damaged_event_error
 from heldout.ledger.log import LedgerLogWriter
@@ -128,10 +122,7 @@ class _PollingEventSubscription(Subscription[ApplicationRecorder]):
                 self._last_notification_id = self._ready[0].id
                 return self._ready.popleft()
             self._ready += self._recorder.select_notifications(
-                self._last_notification_id,
-                _EVENTS_PER_PAGE,
-                topics=self._topics,
-                inclusive_of_start=False,
+                self._last_notification_id, _EVENTS_PER_PAGE, topics=self._topics, inclusive_of_start=False
             )
             if not self._ready:
                 self._stopped.wait(self._seconds)

@@ -4,11 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from heldout.errors import Untrusted
-from heldout.ledger.chain import (
-    CommitChainVerifier,
-    EventDecoderAndSignerLookup,
-    VerifiedLedgerCommit,
-)
+from heldout.ledger.chain import CommitChainVerifier, EventDecoderAndSignerLookup, VerifiedLedgerCommit
 from heldout.ledger.signed_notes import MerkleCheckpoint, parse_checkpoint
 from heldout.ledger.state_cache import spill_state_to_disk
 from heldout.ledger.store import CommitAndArtifactSource, LedgerStoreBackend

@@ -8,12 +8,7 @@ from functools import cache
 from hashlib import sha256
 from typing import NamedTuple
 
-from heldout.ledger.keys import (
-    Ed25519SigningKey,
-    SshPublicKeyString,
-    decode_public_key,
-    is_valid_signature,
-)
+from heldout.ledger.keys import Ed25519SigningKey, SshPublicKeyString, decode_public_key, is_valid_signature
 
 _CHECKPOINT_TEXT_PATTERN = re.compile(rb"([0-9a-f]{64})\n([1-9][0-9]{0,15})\n([A-Za-z0-9+/]{43}=)\n")
 _SIGNATURE_LINE_PATTERN = re.compile(rb"\xe2\x80\x94 ([^\s+]+) ((?:[A-Za-z0-9+/]{4})+(?:[A-Za-z0-9+/=]{4}))")

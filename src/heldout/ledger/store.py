@@ -136,10 +136,7 @@ class LedgerStoreBackend(ABC):
 
     def get_home_with_physical_id(self) -> Home:
         """Return the record that names this store as a home, with its physical identity."""
-        return replace(
-            self.get_home_without_physical_id(),
-            physical=digest(self.get_physical_store_id().encode()),
-        )
+        return replace(self.get_home_without_physical_id(), physical=digest(self.get_physical_store_id().encode()))
 
     def may_be_ledger_home_store(self, home: Home) -> bool:
         """Return whether this store matches a home. Any copy matches a home that is unbound."""

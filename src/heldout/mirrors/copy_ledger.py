@@ -82,10 +82,7 @@ def copy(
 
 
 def _move_ledger_home(
-    ledger: Connection,
-    mirror: LedgerLogWriter,
-    pin: TrustedLedgerCheckpoint | None,
-    go_on: Callable[[str], None],
+    ledger: Connection, mirror: LedgerLogWriter, pin: TrustedLedgerCheckpoint | None, go_on: Callable[[str], None]
 ) -> tuple[int, int]:
     view, source, target = ledger.view(), ledger.ledger_log.store, mirror.store
     ledger.begin_ledger_transaction(view).require_actor_role(LedgerMoved.recorded_by, None, "move the ledger")
@@ -134,11 +131,7 @@ def _require_writable_store(target: LedgerStoreBackend) -> None:
 
 
 def _update_mirror(
-    source: LedgerLogWriter,
-    mirror: LedgerLogWriter,
-    pin: TrustedLedgerCheckpoint | None,
-    *,
-    hands_over: bool = False,
+    source: LedgerLogWriter, mirror: LedgerLogWriter, pin: TrustedLedgerCheckpoint | None, *, hands_over: bool = False
 ) -> tuple[int, int]:
     """Verify the whole source, copy what the mirror lacks, and count the events and artifacts."""
     target, is_new = mirror.store, _is_store_empty(mirror.store)

@@ -9,20 +9,12 @@ import typer
 from heldout.client.connection import Connection
 from heldout.errors import format_count, format_list
 from heldout.terminal import text
-from heldout.terminal.command import (
-    CommandOutput,
-    SkipConfirmationOption,
-    TrustedLedgerPinOption,
-    ask_to_confirm,
-)
+from heldout.terminal.command import CommandOutput, SkipConfirmationOption, TrustedLedgerPinOption, ask_to_confirm
 
 
 def copy_ledger_command(
     ledger: Connection,
-    destination: Annotated[
-        str,
-        typer.Argument(metavar="DESTINATION", help="A folder, postgresql://… or s3://…"),
-    ],
+    destination: Annotated[str, typer.Argument(metavar="DESTINATION", help="A folder, postgresql://… or s3://…")],
     move: Annotated[bool, typer.Option("--move", help="Make it the ledger's home, and close this one.")] = False,
     trust: TrustedLedgerPinOption = None,
     yes: SkipConfirmationOption = False,
@@ -31,11 +23,7 @@ def copy_ledger_command(
     from heldout.mirrors import copy_ledger
 
     done = copy_ledger.copy(
-        ledger,
-        destination,
-        move=move,
-        trust=trust,
-        go_on=lambda warning: ask_to_confirm(warning, yes),
+        ledger, destination, move=move, trust=trust, go_on=lambda warning: ask_to_confirm(warning, yes)
     )
 
     def lines() -> Iterator[str]:

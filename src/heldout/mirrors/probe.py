@@ -1,11 +1,7 @@
 """Test whether an S3 bucket can safely be a ledger's home."""
 
 from heldout.client.connection import Connection
-from heldout.custody.storage.home_changes import (
-    StoreProbeCheckResult,
-    StoreProbed,
-    list_failed_probe_checks,
-)
+from heldout.custody.storage.home_changes import StoreProbeCheckResult, StoreProbed, list_failed_probe_checks
 from heldout.ledger.encoding import MAX_TEXT_FIELD_CHARS
 from heldout.ledger.store import LedgerStoreBackend, none_if_no_ledger
 from heldout.projections.next_steps import SuggestedNextCommand, list_suggested_next_commands

@@ -25,10 +25,7 @@ from heldout.client.proposing import (
 )
 from heldout.client.transaction import Transaction
 from heldout.custody.reservations.guard_allowlist import GUARD_ALLOWLIST_TABLE
-from heldout.custody.reservations.identities import (
-    hash_repository_name,
-    list_all_reservation_histories,
-)
+from heldout.custody.reservations.identities import hash_repository_name, list_all_reservation_histories
 from heldout.custody.reservations.influence import RepositoryInfluenceRow
 from heldout.custody.reservations.links import RepositoryAliasPair
 from heldout.custody.reservations.rosters import (
@@ -46,15 +43,7 @@ from heldout.custody.storage.recovery import (
     ResultConfirmed,
     get_latest_ledger_commit_loss,
 )
-from heldout.errors import (
-    HeadMoved,
-    HeldoutError,
-    Invalid,
-    Refused,
-    Untrusted,
-    format_count,
-    format_list,
-)
+from heldout.errors import HeadMoved, HeldoutError, Invalid, Refused, Untrusted, format_count, format_list
 from heldout.files.key_files import read_trusted_ledger_pin
 from heldout.ledger.chain import CommitChainVerifier, VerifiedLedgerCommit
 from heldout.ledger.encoding import MAX_TEXT_FIELD_CHARS
@@ -106,18 +95,10 @@ def recover(
     checkpoint known to have existed. `go_on` gets a preview, and returns False to cancel.
     """
     why, log = redact_and_validate_free_text(reason, "--reason"), ledger.ledger_log
-    given, met = (
-        read_trusted_ledger_pin(trust),
-        log.client_state.find_ledger_seen_at_location(log.store.place),
-    )
+    given, met = (read_trusted_ledger_pin(trust), log.client_state.find_ledger_seen_at_location(log.store.place))
     known = given.ledger if given else met.ledger if met else log.read_unverified_ledger_id()
     ends = [
-        end
-        for end in (
-            log.client_state.find_latest_seen_checkpoint(known),
-            given.checkpoint if given else None,
-        )
-        if end
+        end for end in (log.client_state.find_latest_seen_checkpoint(known), given.checkpoint if given else None) if end
     ]
     with ExitStack() as stack, log.explain_missing_ledger():
         sources = [stack.enter_context(closing(_open_store_or_bundle(ledger, os.fspath(path)))) for path in copies]
@@ -208,11 +189,7 @@ def confirm_result(ledger: Connection, population: str, *, reason: str, idempote
 
 
 def claim_home(
-    ledger: Connection,
-    *,
-    reason: str,
-    copies: Sequence[PathName] = (),
-    idempotency_key: str | None = None,
+    ledger: Connection, *, reason: str, copies: Sequence[PathName] = (), idempotency_key: str | None = None
 ) -> Proposed | Recorded:
     """Propose that this complete copy becomes the ledger's home, because the old home is gone.
 
@@ -288,11 +265,7 @@ def _find_damaged_artifacts(
 
 
 def _describe_store_damage(
-    log: LedgerLogWriter,
-    salvage: SalvagedLedgerHistory,
-    artifacts: int,
-    restored: bool,
-    released: list[str],
+    log: LedgerLogWriter, salvage: SalvagedLedgerHistory, artifacts: int, restored: bool, released: list[str]
 ) -> str:
     state = salvage.chain.state
     faults = []

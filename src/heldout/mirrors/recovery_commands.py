@@ -23,8 +23,7 @@ if TYPE_CHECKING:
     from heldout.mirrors.recover import Recovered
 
 LedgerCopiesOption = Annotated[
-    list[str] | None,
-    typer.Option("--from", metavar="COPY", help="A ledger or a bundle with the lost commits."),
+    list[str] | None, typer.Option("--from", metavar="COPY", help="A ledger or a bundle with the lost commits.")
 ]
 _CLAIM_LEDGER_HOME_ADVICE = "If this is a copy that lacks nothing, `heldout store claim` opens no population."
 
@@ -83,11 +82,7 @@ def accept_ledger_recovery_command(ledger: Connection) -> CommandOutput:
         f"and gave up a history of {format_count(result.forgotten, 'event')}."
     )
     return CommandOutput(
-        result,
-        [
-            line,
-            *text.format_next_command_hint("heldout role list", "a revocation may have been lost"),
-        ],
+        result, [line, *text.format_next_command_hint("heldout role list", "a revocation may have been lost")]
     )
 
 
@@ -105,10 +100,7 @@ def claim_ledger_home_command(
 
 
 def confirm_recovered_result_command(
-    ledger: Connection,
-    name: PopulationNameCliArgument,
-    reason: RequiredReasonOption,
-    once: IdempotencyKeyOption = None,
+    ledger: Connection, name: PopulationNameCliArgument, reason: RequiredReasonOption, once: IdempotencyKeyOption = None
 ) -> CommandOutput:
     """Propose that a population's result is still valid after a recovery."""
     from heldout.mirrors.recover import confirm_result

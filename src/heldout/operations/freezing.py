@@ -5,16 +5,8 @@ from collections.abc import Sequence
 from heldout.client.connection import Connection
 from heldout.custody.model import LabelVisibility
 from heldout.custody.populations.kinds import CaseFileFormat
-from heldout.kinds.freeze_proposal import (
-    Frozen,
-    list_split_population_names,
-    propose_population_freeze,
-)
-from heldout.kinds.kind_intake import (
-    PopulationFreezeRequest,
-    find_population_kind,
-    load_kind_file_handler,
-)
+from heldout.kinds.freeze_proposal import Frozen, list_split_population_names, propose_population_freeze
+from heldout.kinds.kind_intake import PopulationFreezeRequest, find_population_kind, load_kind_file_handler
 from heldout.kinds.plain_paths import coerce_path_to_cases
 from heldout.kinds.sources import Cases
 from heldout.paths import PathName

@@ -8,11 +8,7 @@ from heldout.client.plan_checks import (
     list_plan_cautions,
     require_enough_independent_units,
 )
-from heldout.client.proposing import (
-    Proposed,
-    build_new_proposal_result,
-    redact_and_validate_free_text,
-)
+from heldout.client.proposing import Proposed, build_new_proposal_result, redact_and_validate_free_text
 from heldout.client.transaction import Transaction
 from heldout.config.readers import (
     PlanPathDictOrModel,
@@ -30,10 +26,7 @@ from heldout.custody.plans.plan_cautions import (
 )
 from heldout.custody.plans.registration import PlanRegistered, require_registrable_plan
 from heldout.custody.plans.terms import Terms
-from heldout.custody.plans.tries import (
-    find_earlier_plans_of_same_build,
-    find_max_confidence_by_scope,
-)
+from heldout.custody.plans.tries import find_earlier_plans_of_same_build, find_max_confidence_by_scope
 from heldout.errors import HeadMoved, Refused
 from heldout.kinds.kind_intake import load_kind_file_handler
 from heldout.ledger.events import Event
@@ -96,10 +89,7 @@ def amend_plan(
         before.require_rules_allow_event(*decide(before))
         for arm in (arm for arm, own in read.arms.items() if own != live.terms.arms[arm]):
             require_amended_arm_runs_samples(
-                ledger,
-                _inherit_prior_scoring_version(before.state, read),
-                arm,
-                find_config_file_folder(file),
+                ledger, _inherit_prior_scoring_version(before.state, read), arm, find_config_file_folder(file)
             )
     return build_new_proposal_result(
         ledger, ledger.commit_ledger_events(decide, idempotency_key, lambda: ("amend", read, why))

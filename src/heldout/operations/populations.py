@@ -4,26 +4,13 @@ from copy import deepcopy
 from pathlib import Path
 
 from heldout.client.connection import Connection
-from heldout.client.proposing import (
-    Proposed,
-    build_new_proposal_result,
-    redact_and_validate_free_text,
-)
+from heldout.client.proposing import Proposed, build_new_proposal_result, redact_and_validate_free_text
 from heldout.client.transaction import Transaction
 from heldout.client.unsealing import unseal_labels, unseal_population_manifest
 from heldout.curation.open_curation import map_opaque_to_real_paths
-from heldout.custody.model import (
-    POPULATIONS,
-    LabelVisibility,
-    PopulationHistoryEntry,
-    get_or_refuse,
-)
+from heldout.custody.model import POPULATIONS, LabelVisibility, PopulationHistoryEntry, get_or_refuse
 from heldout.custody.populations.census import Census
-from heldout.custody.populations.lifecycle import (
-    PopulationOpened,
-    PopulationRetired,
-    PopulationWithdrawn,
-)
+from heldout.custody.populations.lifecycle import PopulationOpened, PopulationRetired, PopulationWithdrawn
 from heldout.custody.reservations.guard_allowlist import encode_allowlist_digests
 from heldout.custody.reservations.name_lists import get_repository_name_list
 from heldout.custody.reservations.rosters import decode_repository_names
@@ -77,12 +64,7 @@ def population(ledger: Connection, name: str, *, at: int | None = None) -> Popul
 
 
 def withdraw_population(
-    ledger: Connection,
-    name: str,
-    *,
-    reason: str,
-    inventory: PathName | None = None,
-    idempotency_key: str | None = None,
+    ledger: Connection, name: str, *, reason: str, inventory: PathName | None = None, idempotency_key: str | None = None
 ) -> Proposed:
     """Propose to withdraw an available population. Its repositories stay reserved.
 
@@ -107,8 +89,7 @@ def withdraw_population(
         return [transaction.make_proposal_event(PopulationWithdrawn(name, predecessor, why, roster))]
 
     return build_new_proposal_result(
-        ledger,
-        ledger.commit_ledger_events(decide, idempotency_key, lambda: ("withdraw", name, why)),
+        ledger, ledger.commit_ledger_events(decide, idempotency_key, lambda: ("withdraw", name, why))
     )
 
 
@@ -150,7 +131,6 @@ def export_cases(ledger: Connection, name: str, path: PathName) -> CasesExported
     labels, manifest = unseal_labels(reader, row), unseal_population_manifest(reader, row)
     file, paths = Path(path), map_opaque_to_real_paths(reader, row, manifest)
     write_file_without_clobbering(
-        file,
-        load_kind_file_handler(row.kind).export_opened_cases(row.kind, labels, manifest, file, paths),
+        file, load_kind_file_handler(row.kind).export_opened_cases(row.kind, labels, manifest, file, paths)
     )
     return CasesExported(name, str(path), len(labels.cases))

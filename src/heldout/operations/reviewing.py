@@ -16,21 +16,12 @@ from heldout.client.transaction import Transaction
 from heldout.client.unsealing import unseal_labels
 from heldout.custody.model import PLANS, get_or_refuse
 from heldout.custody.plans.registration import PlanRegistered
-from heldout.custody.populations.freeze import (
-    PartsFrozen,
-    PopulationFrozen,
-    list_proposed_freeze_events,
-)
+from heldout.custody.populations.freeze import PartsFrozen, PopulationFrozen, list_proposed_freeze_events
 from heldout.custody.reservations.influence import InfluenceRecorded, RepositoryInfluenceRow
 from heldout.custody.reservations.name_lists import RepositoryNameListRef
 from heldout.custody.reservations.rosters import decode_repository_json_rows
 from heldout.custody.reviews.approvals import ProposalApproved, ProposalRejected
-from heldout.custody.reviews.proposals import (
-    PROPOSALS_TABLE,
-    Action,
-    ProposalWithdrawn,
-    list_pending_proposals,
-)
+from heldout.custody.reviews.proposals import PROPOSALS_TABLE, Action, ProposalWithdrawn, list_pending_proposals
 from heldout.custody.runs.observations import PlanAdmitted
 from heldout.custody.storage.home_changes import HomeClaimed
 from heldout.custody.storage.recovery import ResultConfirmed
@@ -98,11 +89,7 @@ def approve(ledger: Connection, proposal: str, *, conflicts: str, idempotency_ke
 
 
 def reject(
-    ledger: Connection,
-    proposal: str,
-    *,
-    reason: str | None = None,
-    idempotency_key: str | None = None,
+    ledger: Connection, proposal: str, *, reason: str | None = None, idempotency_key: str | None = None
 ) -> Closed:
     """Reject a waiting proposal, as its reviewer."""
     event = ProposalRejected(proposal, redact_and_validate_free_text(reason, "--reason") if reason else None)
@@ -110,11 +97,7 @@ def reject(
 
 
 def withdraw(
-    ledger: Connection,
-    proposal: str,
-    *,
-    reason: str | None = None,
-    idempotency_key: str | None = None,
+    ledger: Connection, proposal: str, *, reason: str | None = None, idempotency_key: str | None = None
 ) -> Closed:
     """Withdraw a waiting proposal that you made."""
     event = ProposalWithdrawn(proposal, redact_and_validate_free_text(reason, "--reason") if reason else None)
@@ -131,10 +114,7 @@ def _approve_reject_or_withdraw(
     waiting = ledger.view().state.get(PROPOSALS_TABLE, proposal)
     is_claim = bool(waiting and isinstance(waiting.action, HomeClaimed))
     commit = ledger.commit_ledger_events(
-        lambda txn: [make_event(txn)],
-        idempotency_key,
-        lambda: (proposal, request),
-        at_mirror=is_claim,
+        lambda txn: [make_event(txn)], idempotency_key, lambda: (proposal, request), at_mirror=is_claim
     )
     assert commit
     view = ledger.view()
@@ -174,9 +154,7 @@ def _verify_proposal_digests(transaction: Transaction, action: Action) -> None:
     for address, content in expected.items():
         if transaction.read(address) != content:
             raise Invalid(
-                "keys_contradicted",
-                "The digests are not those of the names that the proposal shows.",
-                "Reject it.",
+                "keys_contradicted", "The digests are not those of the names that the proposal shows.", "Reject it."
             )
 
 

@@ -5,11 +5,7 @@ from pathlib import Path
 from msgspec.structs import asdict
 
 from heldout.client.connection import Connection
-from heldout.client.proposing import (
-    Proposed,
-    build_new_proposal_result,
-    redact_and_validate_free_text,
-)
+from heldout.client.proposing import Proposed, build_new_proposal_result, redact_and_validate_free_text
 from heldout.client.transaction import Transaction
 from heldout.client.unsealing import unseal_population_manifest
 from heldout.custody.authority.actors import find_grant
@@ -22,11 +18,7 @@ from heldout.custody.model import (
     require_unadmitted_plan,
 )
 from heldout.custody.plans.readiness import require_stages_passed
-from heldout.custody.runs.discards import (
-    AdmissionAnnulled,
-    build_output_discard_events,
-    must_readmit_plan,
-)
+from heldout.custody.runs.discards import AdmissionAnnulled, build_output_discard_events, must_readmit_plan
 from heldout.custody.runs.observations import (
     ObservationReplaced,
     ObservationSealed,
@@ -52,18 +44,11 @@ from heldout.paths import PathName
 from heldout.projections.next_steps import SuggestedNextCommand, list_suggested_next_commands
 from heldout.projections.releases import PlanWithObservations, get_plan_with_observations
 from heldout.projections.results import Result
-from heldout.projections.spend_obstacles import (
-    find_unusable_observations,
-    require_no_pending_correction,
-)
+from heldout.projections.spend_obstacles import find_unusable_observations, require_no_pending_correction
 from heldout.running.collect import seal_completed_arm_runs
 from heldout.scoring.kind_scoring import load_population_kind_scorer
 from heldout.scoring.observed import NormalizedArmOutput
-from heldout.scoring.openings import (
-    decode_arm_observation,
-    require_arm_cost_if_compared,
-    require_complete_observation,
-)
+from heldout.scoring.openings import decode_arm_observation, require_arm_cost_if_compared, require_complete_observation
 
 _MISSING_CWE_ADVICE = "Give the rules their CWEs in the reports, as tags such as CWE-89."
 _LOCKED_PLAN_ADVICE_BY_ERROR_CODE = {
@@ -154,15 +139,7 @@ def seal(
             return []
         sealed = transaction.encrypt_and_stage_content(content, SealedPart("observation", subject, population))
         sealed_raw = transaction.encrypt_and_stage_content(raw, SealedPart("raw", subject, population))
-        fields = (
-            plan,
-            reading.terms.compute_plan_terms_digest(),
-            arm,
-            sealed,
-            summary.totals,
-            sealed_raw,
-            fingerprint,
-        )
+        fields = (plan, reading.terms.compute_plan_terms_digest(), arm, sealed, summary.totals, sealed_raw, fingerprint)
         if earlier:
             return [transaction.make_proposal_event(ObservationReplaced(*fields, why))]
         return [*redo_events, ObservationSealed(*fields)]
@@ -239,21 +216,12 @@ def _build_arm_output_context(
         transaction, population.name, manifest, clones
     )
     return ArmOutputReadingContext(
-        manifest,
-        population.kind,
-        population.census,
-        row.terms,
-        arm,
-        files_of,
-        bool(population.seen),
+        manifest, population.kind, population.census, row.terms, arm, files_of, bool(population.seen)
     )
 
 
 def _parse_and_check_arm_output(
-    files: dict[Path, bytes],
-    output: Output,
-    reading: ArmOutputReadingContext,
-    outside_families: bool,
+    files: dict[Path, bytes], output: Output, reading: ArmOutputReadingContext, outside_families: bool
 ) -> NormalizedArmOutput:
     try:
         observed = build_observation_from_files(files, output, reading)

@@ -100,11 +100,7 @@ def spend(ledger: Connection, plan: str, *, idempotency_key: str | None = None) 
         openings = _list_label_and_output_decrypters(transaction, parts)
         measured = score_arms_of_released_plan(parts, lambda address: dict(openings)[address]())
         event = PlanReleased(
-            plan,
-            labels,
-            outputs,
-            digest_outcomes_and_verdicts(measured),
-            extract_go_verdicts_by_arm(measured),
+            plan, labels, outputs, digest_outcomes_and_verdicts(measured), extract_go_verdicts_by_arm(measured)
         )
         del measured
         for _, unseal in openings:
@@ -207,7 +203,4 @@ def _list_label_and_output_decrypters(
         for arm, sealed in parts.observations.items()
     ]
     part = SealedPart("labels", name, name)
-    return [
-        (labels.commitment, partial(transaction.decrypt_sealed_data, labels, part)),
-        *observations,
-    ]
+    return [(labels.commitment, partial(transaction.decrypt_sealed_data, labels, part)), *observations]

@@ -8,11 +8,7 @@ from heldout.custody.model import POPULATIONS, Plan
 from heldout.custody.plans.gates import describe_stratum
 from heldout.custody.plans.metrics import METRICS
 from heldout.custody.plans.terms import BaselineComparisonSettings, Terms
-from heldout.custody.plans.tries import (
-    EarlierPlanNamesByArmAndScope,
-    is_same_arm_build,
-    list_live_or_attempted_plans,
-)
+from heldout.custody.plans.tries import EarlierPlanNamesByArmAndScope, is_same_arm_build, list_live_or_attempted_plans
 from heldout.ledger.state import State
 from heldout.projections.results import Result
 
@@ -64,10 +60,7 @@ def find_earlier_arm_results(
     spent_at = state.get_existing(POPULATIONS, terms.population).spent_at
     counted = {name for names in (tries or {}).get(arm, {}).values() for name in names}
     build, rows, last = terms.resolve_arm_definition(arm), [], None
-    for plan in sorted(
-        list_live_or_attempted_plans(state),
-        key=lambda plan: _get_population_use_sort_key(state, plan),
-    ):
+    for plan in sorted(list_live_or_attempted_plans(state), key=lambda plan: _get_population_use_sort_key(state, plan)):
         old = plan.terms
         population = state.get_existing(POPULATIONS, old.population)
         is_earlier = population.used_at and (not spent_at or population.used_at < spent_at)
@@ -108,10 +101,7 @@ def _get_population_use_sort_key(state: State, plan: Plan) -> tuple[bool, int]:
 def _describe_weakened_plan_terms(old: Terms, new: Terms) -> Iterator[str]:
     gates = {gate.describe_gated_metric(): gate for gate in new.list_plan_gates()}
     for before in old.list_plan_gates():
-        name, limit_of = (
-            before.describe_gated_metric(),
-            METRICS[before.metric].compute_max_mistake_rate,
-        )
+        name, limit_of = (before.describe_gated_metric(), METRICS[before.metric].compute_max_mistake_rate)
         bound = new.get_gate_bounds(before.of_class, before.rung).get(before.metric)
         bound = gates[name].bound if name in gates else bound
         if not bound:

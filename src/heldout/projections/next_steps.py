@@ -23,11 +23,7 @@ from heldout.custody.populations.candidates import (
 )
 from heldout.custody.populations.spend import list_proposals_blocking_spend
 from heldout.custody.reviews.proposals import Proposal, list_pending_proposals, list_valid_approvals
-from heldout.custody.runs.leases import (
-    BLIND_RUNS_TABLE,
-    compute_blind_run_end_reason,
-    suggest_run_command,
-)
+from heldout.custody.runs.leases import BLIND_RUNS_TABLE, compute_blind_run_end_reason, suggest_run_command
 from heldout.custody.runs.outcomes import classify_run_end_reason
 from heldout.custody.storage.home_changes import get_store_probe_outcome
 from heldout.custody.storage.recovery import is_result_unconfirmed_after_recovery

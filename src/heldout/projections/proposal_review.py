@@ -10,21 +10,14 @@ from heldout.custody.model import POPULATIONS, ObservationTotals
 from heldout.custody.plans.amendments import PlanAmended, list_changed_plan_settings
 from heldout.custody.plans.gates import GateMistakeAllowance, compute_gate_mistake_allowances
 from heldout.custody.plans.registration import PlanRegistered
-from heldout.custody.plans.tries import (
-    find_earlier_plans_of_same_build,
-    find_max_confidence_by_scope,
-)
+from heldout.custody.plans.tries import find_earlier_plans_of_same_build, find_max_confidence_by_scope
 from heldout.custody.populations.census import Census
 from heldout.custody.populations.disputes import PopulationDisputed
 from heldout.custody.populations.freeze import list_proposed_freeze_events
 from heldout.custody.populations.lifecycle import PopulationWithdrawn
 from heldout.custody.reservations.column_layouts import DATASET_COLUMN_NAMES_TABLE
 from heldout.custody.reservations.guard_allowlist import AllowedRepositoryMention, FilesExcepted
-from heldout.custody.reservations.influence import (
-    InfluenceRecorded,
-    RecordsInfluenced,
-    RepositoryInfluenceRow,
-)
+from heldout.custody.reservations.influence import InfluenceRecorded, RecordsInfluenced, RepositoryInfluenceRow
 from heldout.custody.reservations.links import RepositoriesLinked, RepositoryAliasPair
 from heldout.custody.reservations.name_lists import RepositoryNameListReader
 from heldout.custody.reservations.rosters import (

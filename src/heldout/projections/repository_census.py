@@ -17,18 +17,9 @@ from heldout.custody.reservations.identities import (
 )
 from heldout.custody.reservations.influence import InfluenceRecorded, RepositoryInfluenceRow
 from heldout.custody.reservations.links import RepositoryAliasPair
-from heldout.custody.reservations.name_lists import (
-    RepositoryNameListReader,
-    get_repository_name_list,
-)
-from heldout.custody.reservations.reserved_keys import (
-    is_repo_or_record_reserved,
-    list_populations_holding_case,
-)
-from heldout.custody.reservations.rosters import (
-    decode_repository_json_rows,
-    decode_repository_names,
-)
+from heldout.custody.reservations.name_lists import RepositoryNameListReader, get_repository_name_list
+from heldout.custody.reservations.reserved_keys import is_repo_or_record_reserved, list_populations_holding_case
+from heldout.custody.reservations.rosters import decode_repository_json_rows, decode_repository_names
 from heldout.custody.storage.recovery import LedgerRecovered
 from heldout.ledger.chain import View
 from heldout.ledger.state import State
@@ -36,15 +27,7 @@ from heldout.projections.results import Result
 
 # The strictest state comes first.
 RepositoryReservationState = Literal[
-    "reserved",
-    "spent",
-    "withdrawn",
-    "retired",
-    "opened",
-    "influenced",
-    "burnt",
-    "enumerated_only",
-    "linked",
+    "reserved", "spent", "withdrawn", "retired", "opened", "influenced", "burnt", "enumerated_only", "linked"
 ]
 
 

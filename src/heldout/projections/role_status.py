@@ -10,10 +10,7 @@ from heldout.custody.authority.actors import (
     Role,
     walk_delegation_chain,
 )
-from heldout.custody.authority.compromises import (
-    CompromisedKeySignature,
-    find_compromised_signatures,
-)
+from heldout.custody.authority.compromises import CompromisedKeySignature, find_compromised_signatures
 from heldout.custody.reviews.review_policy import get_review_policy
 from heldout.ledger.state import State
 from heldout.projections.results import Result

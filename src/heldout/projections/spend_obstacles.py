@@ -12,16 +12,8 @@ from heldout.custody.authority.part_readers import SealedPart
 from heldout.custody.model import POPULATIONS, Plan, list_plan_observations
 from heldout.custody.plans.registration import PlanRegistered
 from heldout.custody.populations.lifecycle import PopulationRetired, PopulationWithdrawn
-from heldout.custody.reviews.proposals import (
-    Proposal,
-    list_pending_proposals,
-    list_streams_changed_since_proposal,
-)
-from heldout.custody.runs.discards import (
-    explain_unusable_arm_output,
-    is_plan_compromised,
-    must_readmit_plan,
-)
+from heldout.custody.reviews.proposals import Proposal, list_pending_proposals, list_streams_changed_since_proposal
+from heldout.custody.runs.discards import explain_unusable_arm_output, is_plan_compromised, must_readmit_plan
 from heldout.custody.runs.leases import BLIND_RUNS_TABLE
 from heldout.custody.runs.observations import ObservationReplaced
 from heldout.custody.storage.recovery import LOST_ARTIFACTS_TABLE

@@ -82,39 +82,25 @@ class Status(Result, frozen=True):
 def make_ledger_status_report(view: View, time: str) -> Status:
     """Return the ledger's status. `time` only decides which grants are overdue."""
     state = view.state
-    authority, previews = (
-        summarize_grants_and_keys(state, time),
-        preview_pending_proposals(view, None),
-    )
+    authority, previews = (summarize_grants_and_keys(state, time), preview_pending_proposals(view, None))
     return Status(
         ledger=view.checkpoint.ledger,
         position=view.checkpoint.size,
         populations={
             name: PopulationStatusRow(
-                row.state,
-                row.visibility,
-                row.census.total_case_count,
-                is_too_small_to_authorize(row.census),
-                row.plan,
+                row.state, row.visibility, row.census.total_case_count, is_too_small_to_authorize(row.census), row.plan
             )
             for name, row in state.get_all(POPULATIONS).items()
         },
         plans={name: _make_plan_status_row(state, plan) for name, plan in state.get_all(PLANS).items()},
         proposals=[
             ProposalStatusRow(
-                row.id,
-                get_proposal_review_state(state, row),
-                row.producer,
-                row.action.describe(),
-                preview.losses,
+                row.id, get_proposal_review_state(state, row), row.producer, row.action.describe(), preview.losses
             )
             for row, preview in previews
         ],
         solo=get_review_policy(state).solo,
-        cautions=[
-            *authority.list_grant_and_key_warnings(),
-            *_warn_of_compromised_populations(state),
-        ],
+        cautions=[*authority.list_grant_and_key_warnings(), *_warn_of_compromised_populations(state)],
         overdue=[grant for grant in authority.grants if grant.state == "overdue"],
         next=suggest_commands_from_previews(view, None, previews),
     )
@@ -129,10 +115,7 @@ def _make_plan_status_row(state: State, plan: Plan) -> PlanStatusRow:
 
 def _warn_of_compromised_populations(state: State) -> Iterator[str]:
     for name, population in state.get_all(POPULATIONS).items():
-        roots = [
-            population.turns[0].position,
-            state.get_existing(STREAM_HEADS_TABLE, f"population/{name}").position,
-        ]
+        roots = [population.turns[0].position, state.get_existing(STREAM_HEADS_TABLE, f"population/{name}").position]
         if population.plan:
             roots.append(state.get_existing(STREAM_HEADS_TABLE, f"plan/{population.plan}").position)
         if population.state in ("available", "spent") and (found := find_compromised_signatures(state, roots)):

@@ -20,10 +20,7 @@ from heldout.custody.reservations.name_lists import (
 from heldout.custody.reservations.reserved_keys import is_repo_or_record_reserved
 from heldout.errors import Invalid
 from heldout.ledger.chain import View
-from heldout.projections.repository_census import (
-    decode_event_repository_names,
-    find_repository_identities,
-)
+from heldout.projections.repository_census import decode_event_repository_names, find_repository_identities
 
 
 def find_repository_name_digests(
@@ -51,10 +48,7 @@ def find_lookalike_repository_names(
     view: View, names: Iterable[str], wanted: Callable[[RepoOrRecordHistory], object]
 ) -> Iterator[tuple[str, RepositoryNameDigests, RepoOrRecordHistory]]:
     """Yield each of `names` that may be another spelling of a wanted repository's name."""
-    ledger, known = (
-        view.checkpoint.ledger,
-        dict[str, list[tuple[RepositoryNameDigests, RepoOrRecordHistory]]](),
-    )
+    ledger, known = (view.checkpoint.ledger, dict[str, list[tuple[RepositoryNameDigests, RepoOrRecordHistory]]]())
     for trace, identity in find_repository_name_digests(view, wanted):
         for digest in {trace.key, trace.hostless or trace.key, trace.loosely, trace.last}:
             known.setdefault(digest, []).append((trace, identity))

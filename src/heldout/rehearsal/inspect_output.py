@@ -23,18 +23,11 @@ from heldout.custody.plans.terms import Terms
 from heldout.errors import BadInput, format_list
 from heldout.files.file_io import read_file_text, write_file_without_clobbering
 from heldout.kinds.detection.output.detector_output import EVIDENCE_SUFFIX_PATTERN
-from heldout.kinds.detection.output.evidence_file import (
-    EvidenceFault,
-    EvidenceFileParser,
-    EvidenceWithFaults,
-)
+from heldout.kinds.detection.output.evidence_file import EvidenceFault, EvidenceFileParser, EvidenceWithFaults
 from heldout.kinds.detection.output.evidence_intake import parse_and_check_evidence_file
 from heldout.kinds.detection.output.input_reports import get_sarif_settings
 from heldout.kinds.detection.sarif.sarif_reader import SarifReadingSettings, read_sarif
-from heldout.kinds.detection.sarif.sarif_writer import (
-    WRITTEN_BY_HELDOUT_BYTES,
-    format_findings_as_sarif,
-)
+from heldout.kinds.detection.sarif.sarif_writer import WRITTEN_BY_HELDOUT_BYTES, format_findings_as_sarif
 from heldout.paths import PathName
 from heldout.projections.results import Result
 from heldout.scoring.finding_details import FindingWithRungRow
@@ -61,11 +54,7 @@ class EvidenceCheck(Result, frozen=True):
 
 
 def findings(
-    file: PathName,
-    *,
-    root: PathName | None = None,
-    plan: PlanPathDictOrModel | None = None,
-    arm: str | None = None,
+    file: PathName, *, root: PathName | None = None, plan: PlanPathDictOrModel | None = None, arm: str | None = None
 ) -> Report:
     """Return the findings in a SARIF report or a .jsonl evidence file, as heldout reads them.
 
@@ -77,12 +66,7 @@ def findings(
     if planned.contracts if planned else EVIDENCE_SUFFIX_PATTERN.search(path.name):
         read, planned = _read_evidence_file(path, planned, ())
         evidence = read.get_evidence_or_raise_fault()
-        found = [
-            *map(
-                FindingWithRungRow.from_finding_with_rung,
-                assign_rungs_to_findings(planned, (), evidence),
-            )
-        ]
+        found = [*map(FindingWithRungRow.from_finding_with_rung, assign_rungs_to_findings(planned, (), evidence))]
         return Report(found, 0, None, list(evidence.end.unread), {})
     root = fspath(root) if root else None
     scan = read_sarif(read_file_text(path), path, root, conventions)

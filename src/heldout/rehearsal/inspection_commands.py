@@ -8,11 +8,7 @@ import typer
 from heldout.client.connection import Connection
 from heldout.errors import format_count, format_list
 from heldout.terminal import source_options, text
-from heldout.terminal.analysis_text import (
-    FINDING_TABLE_COLUMN_TITLES,
-    format_coverage_funnels,
-    format_finding_cells,
-)
+from heldout.terminal.analysis_text import FINDING_TABLE_COLUMN_TITLES, format_coverage_funnels, format_finding_cells
 from heldout.terminal.command import CommandOutput
 
 PlanFileOption = Annotated[str | None, typer.Option(metavar="PLAN.toml", help="Read it as an arm of this plan file.")]

@@ -15,11 +15,7 @@ from heldout.running.run_commands import ArmNamesOption, RequiredClonesDirOption
 from heldout.scoring.score import Score
 from heldout.terminal import source_options, text
 from heldout.terminal.analysis_text import format_readiness_stage_table
-from heldout.terminal.command import (
-    CommandOutput,
-    ShowCaseOutcomesOption,
-    parse_name_equals_value_options,
-)
+from heldout.terminal.command import CommandOutput, ShowCaseOutcomesOption, parse_name_equals_value_options
 from heldout.terminal.proposal_text import format_left_out_cases
 from heldout.terminal.score_text import format_arm_comparison, format_arm_metric_tables
 from heldout.terminal.source_options import SarifOutputFileOption, ShowFindingsOption
@@ -34,13 +30,11 @@ def rehearse_plan_command(
     plan: Annotated[str, typer.Argument(metavar="PLAN-FILE", help="The plan, in TOML.")],
     path: source_options.CasesPathCliArgument,
     arm: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME=FILE-OR-FOLDER", help="An arm's output. Repeatable."),
+        list[str] | None, typer.Option(metavar="NAME=FILE-OR-FOLDER", help="An arm's output. Repeatable.")
     ] = None,
     clones: Annotated[str | None, typer.Option(metavar="DIR", help="Run the other arms, on these clones.")] = None,
     stage: Annotated[
-        str | None,
-        typer.Option(metavar="[ARM/]STAGE", help="Judge it as this readiness stage, and record it."),
+        str | None, typer.Option(metavar="[ARM/]STAGE", help="Judge it as this readiness stage, and record it.")
     ] = None,
     jobs: source_options.ParallelJobCountOption = None,
     cases: ShowCaseOutcomesOption = False,

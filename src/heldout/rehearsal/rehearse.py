@@ -81,10 +81,7 @@ def rehearse(
     the paths in the output of the others are checked against their inputs' files.
     Refuses cases that `ledger` holds out. By default that is the configured one, if there is one.
     """
-    with (
-        coerce_path_to_cases(source, format) as source,
-        nullcontext(ledger) if ledger else Connection() as configured,
-    ):
+    with coerce_path_to_cases(source, format) as source, nullcontext(ledger) if ledger else Connection() as configured:
         data = load_rehearsal_inputs(configured, plan, source)
     measured = score_arms_on_development_set(data, arms, clones, jobs, decide=False)
     return build_rehearsal_result(data, measured, cases=cases, findings=findings)
@@ -117,12 +114,7 @@ def score_arms_on_development_set(
             observed[arm] = findings = open_runs.merge_attempts_into_findings(done, terms.arms[arm], built.manifest)
             require_arm_did_real_analysis(findings, arm, terms)
     return score_and_compare_arms(
-        terms,
-        built.kind,
-        built.labels,
-        observed,
-        EarlierTriesAndRepoLinks(None, built.linked),
-        decide=decide,
+        terms, built.kind, built.labels, observed, EarlierTriesAndRepoLinks(None, built.linked), decide=decide
     )
 
 
@@ -162,10 +154,7 @@ def budget(
 
     if not 0 < percentile <= 100:
         raise BadInput("bad_value", f"{percentile} is not a percentile.", "Give one such as 95.")
-    with (
-        coerce_path_to_cases(source, format) as source,
-        nullcontext(ledger) if ledger else Connection() as configured,
-    ):
+    with coerce_path_to_cases(source, format) as source, nullcontext(ledger) if ledger else Connection() as configured:
         _, _, terms, built, *_ = load_rehearsal_inputs(configured, plan, source)
     done = open_runs.run_arms_on_development_set(
         configured, plan, terms, built.kind, built.manifest, clones, jobs, arms
@@ -175,12 +164,7 @@ def budget(
 
 
 def load_rehearsal_inputs(
-    ledger: Connection,
-    plan: PlanPathDictOrModel,
-    source: Cases,
-    terms: Terms | None = None,
-    *,
-    reversal: bool = False,
+    ledger: Connection, plan: PlanPathDictOrModel, source: Cases, terms: Terms | None = None, *, reversal: bool = False
 ) -> RehearsalInputs:
     """Read the development cases and the plan. `terms`, if given, replace the plan file."""
     kind = find_population_kind(source)

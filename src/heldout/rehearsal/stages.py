@@ -99,15 +99,7 @@ def rehearse_stage(
     commit = ledger.commit_ledger_events(lambda _: [event])
     assert commit
     stages = list_stage_readiness(ledger.view().state, terms)
-    return StageResult(
-        *astuple(done),
-        arm,
-        name,
-        event.has_stage_passed_gates(),
-        commit.position,
-        stages,
-        influence,
-    )  # type: ignore[call-arg]
+    return StageResult(*astuple(done), arm, name, event.has_stage_passed_gates(), commit.position, stages, influence)  # type: ignore[call-arg]
 
 
 def _build_stage_measurement(
@@ -116,14 +108,7 @@ def _build_stage_measurement(
     sample = trials.group_hits_into_cluster_sample(unit)
     units = tuple(sorted((size, hits, count) for (size, hits), count in sample.units.items()))
     return StageMetricCounts(
-        scope,
-        metric,
-        sample.total_hit_count,
-        sample.total_case_count,
-        unit,
-        units,
-        sample.alike,
-        sample.frame,
+        scope, metric, sample.total_hit_count, sample.total_case_count, unit, units, sample.alike, sample.frame
     )
 
 

@@ -49,9 +49,7 @@ def render_plan_report(source: ReportLedgerSnapshot, score: Score, entries: Sequ
 
 
 def render_ledger_report(
-    source: ReportLedgerSnapshot,
-    pin: TrustedLedgerCheckpoint | None,
-    open_names: RepositoryNameListReader,
+    source: ReportLedgerSnapshot, pin: TrustedLedgerCheckpoint | None, open_names: RepositoryNameListReader
 ) -> bytes:
     # Grants are judged at the last event's time, since a clock would change the bytes.
     view = source.view

@@ -44,9 +44,7 @@ def _fit_plot_axis_to_values(values: list[float], steps: int) -> PlotAxisRange:
     return PlotAxisRange(low / steps, high / steps)
 
 
-def list_calibration_plot_points(
-    calibration: ProbabilityCalibrationStats,
-) -> list[tuple[float, float]]:
+def list_calibration_plot_points(calibration: ProbabilityCalibrationStats) -> list[tuple[float, float]]:
     return [(row.mean_probability, row.correct / row.cases) for row in calibration.bins]
 
 

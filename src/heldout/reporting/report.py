@@ -58,9 +58,7 @@ def report(
         chain = ledger.ledger_log.replay_and_verify_whole_log(pin, collect_entries)
         view = chain.get_ledger_snapshot()
         source = ReportLedgerSnapshot(
-            view,
-            chain.note,
-            is_away=bool(ledger.ledger_log.find_why_store_refuses_writes(view.state)),
+            view, chain.note, is_away=bool(ledger.ledger_log.find_why_store_refuses_writes(view.state))
         )
         if subject is not None:
             score = compute_spent_plan_score(view, os.fspath(subject), pin, cases=True)

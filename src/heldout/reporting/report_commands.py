@@ -9,8 +9,7 @@ from heldout.terminal import text
 from heldout.terminal.command import CommandOutput, TrustedLedgerPinOption
 
 PlanOrBundleArgument = Annotated[
-    str | None,
-    typer.Argument(metavar="[PLAN-OR-BUNDLE]", help="A plan, or a .zip file. Default: the ledger."),
+    str | None, typer.Argument(metavar="[PLAN-OR-BUNDLE]", help="A plan, or a .zip file. Default: the ledger.")
 ]
 HtmlOutputOption = Annotated[str, typer.Option(metavar="FILE", help="The HTML page to write.")]
 

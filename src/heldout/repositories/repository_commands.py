@@ -32,8 +32,7 @@ def propose_development_influences(
     reason: ReasonTextOption = None,
     since: Annotated[str | None, typer.Option(metavar="DATE", help="From when the training set was used.")] = None,
     shaped: Annotated[
-        str | None,
-        typer.Option(metavar="FILE", help="The file built from the set, or its SHA-256."),
+        str | None, typer.Option(metavar="FILE", help="The file built from the set, or its SHA-256.")
     ] = None,
     distinct_from: source_options.DistinctFromPopulationOption = None,
     once: IdempotencyKeyOption = None,

@@ -38,11 +38,7 @@ class Suggested(Result, frozen=True):
 
 
 def influence(
-    ledger: Connection,
-    table: PathName,
-    *,
-    distinct_from: Sequence[str] = (),
-    idempotency_key: str | None = None,
+    ledger: Connection, table: PathName, *, distinct_from: Sequence[str] = (), idempotency_key: str | None = None
 ) -> Proposed:
     """Propose to record which repositories influenced development, from a table of dispositions.
 
@@ -54,10 +50,7 @@ def influence(
 
 
 def link(
-    ledger: Connection,
-    pairs: PathName | Sequence[tuple[str, str, str]],
-    *,
-    idempotency_key: str | None = None,
+    ledger: Connection, pairs: PathName | Sequence[tuple[str, str, str]], *, idempotency_key: str | None = None
 ) -> Proposed:
     """Propose that different names are one repository, such as after a rename or a fork.
 

@@ -10,15 +10,7 @@ from heldout.custody.plans.arms import ArmLaunchSettings
 from heldout.errors import BadInput
 
 _INSTALL_PREFIX_SUBDIR_NAMES = "bin", "lib", "lib64"
-_VENV_ENTRY_NAMES_TO_MOUNT = (
-    *_INSTALL_PREFIX_SUBDIR_NAMES,
-    "pyvenv.cfg",
-    "libexec",
-    "share",
-    "include",
-    "etc",
-    "ssl",
-)
+_VENV_ENTRY_NAMES_TO_MOUNT = (*_INSTALL_PREFIX_SUBDIR_NAMES, "pyvenv.cfg", "libexec", "share", "include", "etc", "ssl")
 _SYSTEM_BIN_DIRS = "/usr/local/bin", "/usr/bin", "/bin"
 
 

@@ -14,45 +14,21 @@ from heldout.analysis.evidence_records import DetectorEvidenceForInput, Finding
 from heldout.client.manifest import ArmInputDescriptor
 from heldout.clones.clone_folder import open_git_clone
 from heldout.clones.commit_files import GitCheckoutWriter, normalize_git_tree_path
-from heldout.custody.plans.arms import (
-    Arm,
-    ArmFileWithDigest,
-    ArmLaunchSettings,
-    InputSizeCategory,
-    classify_input_size,
-)
+from heldout.custody.plans.arms import Arm, ArmFileWithDigest, ArmLaunchSettings, InputSizeCategory, classify_input_size
 from heldout.custody.runs.outcomes import ArmRunEndReason
 from heldout.errors import BadInput, HeldoutError, Insufficient, Refused
 from heldout.files.build_digests import digest_file_or_folder, read_file_change_stamp
-from heldout.files.file_io import (
-    MAX_DATA_FILE_BYTES,
-    decode_file_bytes_to_text,
-    translate_os_errors,
-)
+from heldout.files.file_io import MAX_DATA_FILE_BYTES, decode_file_bytes_to_text, translate_os_errors
 from heldout.files.spelling import quote_value
-from heldout.kinds.detection.findings import (
-    BlindRunInputOutcome,
-    ReportPathCheckStatus,
-    SealedArmInputResult,
-)
+from heldout.kinds.detection.findings import BlindRunInputOutcome, ReportPathCheckStatus, SealedArmInputResult
 from heldout.kinds.detection.output.evidence_intake import (
     PROOF_BASE_COMMIT_KEYWORD,
     parse_and_check_evidence_file,
     redact_evidence_for_sealing,
 )
-from heldout.kinds.detection.output.input_reports import (
-    sort_and_maybe_hash_paths,
-    sort_findings_and_hash_paths,
-)
-from heldout.kinds.detection.output.path_checks import (
-    correct_scan_paths,
-    require_root_relative_paths,
-)
-from heldout.kinds.detection.sarif.sarif_reader import (
-    ParsedSarifReport,
-    SarifReadingSettings,
-    read_sarif,
-)
+from heldout.kinds.detection.output.input_reports import sort_and_maybe_hash_paths, sort_findings_and_hash_paths
+from heldout.kinds.detection.output.path_checks import correct_scan_paths, require_root_relative_paths
+from heldout.kinds.detection.sarif.sarif_reader import ParsedSarifReport, SarifReadingSettings, read_sarif
 from heldout.running import scratch_folders
 from heldout.running.process_watcher import SubprocessResult, run_process_with_limits
 from heldout.running.sandbox import ARM_SARIF_FILE_NAME, ArmSandbox
@@ -91,12 +67,7 @@ class ArmAttemptResult(NamedTuple):
     """Whether the error would occur on any input, so that the plan or the tool must change."""
 
     def to_sealable_input_result(
-        self,
-        arm: Arm,
-        input_id: str,
-        bases: tuple[str, ...],
-        salt: str = "",
-        path_key: bytes | None = None,
+        self, arm: Arm, input_id: str, bases: tuple[str, ...], salt: str = "", path_key: bytes | None = None
     ) -> SealedArmInputResult:
         """Convert the attempt to a result to seal. `bases` are the ids of the base inputs."""
         assert arm.command
@@ -105,11 +76,7 @@ class ArmAttemptResult(NamedTuple):
         ran = BlindRunInputOutcome(salt, self.reason, *timing, unread, self.paths, strays)
         findings = sort_findings_and_hash_paths(self.findings, path_key)
         evidence = self.evidence and redact_evidence_for_sealing(
-            self.evidence,
-            arm,
-            input_id,
-            path_key,
-            lambda name: bases if name == PROOF_BASE_COMMIT_KEYWORD else (),
+            self.evidence, arm, input_id, path_key, lambda name: bases if name == PROOF_BASE_COMMIT_KEYWORD else ()
         )
         return SealedArmInputResult(input_id, ran, findings, self.memory, self.size, evidence)
 
@@ -130,10 +97,7 @@ def require_arm_can_start(setting: ArmRunConfig) -> None:
     require_arm_files_unchanged(setting.arm, setting.home)
     sandbox = _make_sandbox(setting)
     scratch_folders.remove_abandoned_scratch_folders(scratch_folders.SCRATCH_FOLDER_NAME_PREFIX)
-    with (
-        translate_os_errors(Path("the temporary folder")),
-        scratch_folders.hold_scratch_folder() as folder,
-    ):
+    with translate_os_errors(Path("the temporary folder")), scratch_folders.hold_scratch_folder() as folder:
         for side in ("input", "base"):
             (folder / side).mkdir()
         if run_process_with_limits(
@@ -183,8 +147,7 @@ def run_arm_on_input(setting: ArmRunConfig, lay_out: InputTreeWriterFunction, st
             return ArmAttemptResult("changed_files" if is_changed else "cannot_start")
         is_printed = not any("{output}" in argument for argument in command.arguments)
         report = _read_regular_file(
-            folder / ("stdout" if is_printed else f"output/{ARM_SARIF_FILE_NAME}"),
-            MAX_DATA_FILE_BYTES + 1,
+            folder / ("stdout" if is_printed else f"output/{ARM_SARIF_FILE_NAME}"), MAX_DATA_FILE_BYTES + 1
         )
         logs = {name: _read_regular_file(folder / name, _MAX_ARM_LOG_BYTES) for name in ("stdout", "stderr")}
     return _parse_arm_output(setting, watched, report, launch.input, sizes.keys())._replace(
@@ -265,11 +228,7 @@ def _read_regular_file(file: Path, limit: int) -> bytes:
 
 
 def _make_sandbox(setting: ArmRunConfig) -> ArmSandbox:
-    private = [
-        *setting.private,
-        scratch_folders.ensure_scratch_root(),
-        *filter(None, [setting.clones]),
-    ]
+    private = [*setting.private, scratch_folders.ensure_scratch_root(), *filter(None, [setting.clones])]
     return ArmSandbox(setting.arm, setting.home, private)
 
 

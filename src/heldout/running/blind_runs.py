@@ -58,10 +58,7 @@ from heldout.kinds.detection.output.detector_output import require_findings_can_
 from heldout.kinds.detection.output.evidence_intake import find_inputs_at_base_commits
 from heldout.kinds.detection.output.input_reports import get_sarif_settings
 from heldout.kinds.kind_intake import ArmOutputReadingContext, load_kind_file_handler
-from heldout.ledger.client_state import (
-    find_state_folder_creation_error,
-    get_default_client_state_folder,
-)
+from heldout.ledger.client_state import find_state_folder_creation_error, get_default_client_state_folder
 from heldout.ledger.events import Event
 from heldout.ledger.state import State
 from heldout.paths import PathName, find_user_home_folder
@@ -140,10 +137,7 @@ def run(
     live = require_live_plan(reader.state, plan)
     terms, population = live.terms, reader.state.get_existing(POPULATIONS, live.terms.population)
     reader.require_actor_role(RunLeased.recorded_by, terms.population, "run arms")
-    chosen, manifest = (
-        select_runnable_arms(terms, arms),
-        unseal_population_manifest(reader, population),
-    )
+    chosen, manifest = (select_runnable_arms(terms, arms), unseal_population_manifest(reader, population))
     chosen = [arm for arm in chosen if arms or not _is_arm_output_sealed_by_hand(reader.state, terms, arm)]
     if not any(explain_unusable_arm_output(reader.state, live, arm) for arm in chosen):
         require_unadmitted_plan(reader.state, plan)
@@ -170,11 +164,7 @@ def run(
             ledger.commit_ledger_events(partial(_list_discard_events_for_rerun, plan, arm))
             with hold_arm_run_lease(ledger, terms, arm, take_over=take_over) as holder:
                 left = _list_pending_arm_jobs(
-                    ledger.begin_ledger_transaction(ledger.view()),
-                    terms,
-                    arm,
-                    manifest,
-                    settings[arm],
+                    ledger.begin_ledger_transaction(ledger.view()), terms, arm, manifest, settings[arm]
                 )
                 ran[arm] = _run_arm_jobs_and_save_results(left, workers, holder, f"Running {arm}")
     view = ledger.view()
@@ -233,12 +223,7 @@ def select_runnable_arms(terms: Terms, arms: Sequence[str]) -> list[str]:
 
 
 def make_arm_run_config(
-    ledger: Connection,
-    terms: Terms,
-    arm: str,
-    files: PathName,
-    clones: PathName | None,
-    kind: Kind | None,
+    ledger: Connection, terms: Terms, arm: str, files: PathName, clones: PathName | None, kind: Kind | None
 ) -> ArmRunConfig:
     private = ledger.list_ledger_and_key_file_paths()
     if not find_state_folder_creation_error():
@@ -269,12 +254,7 @@ def _can_arm_start(workers: WorkerPool, setting: ArmRunConfig) -> bool:
 
 
 def _vet_arm_on_flaw_samples(
-    workers: WorkerPool,
-    setting: ArmRunConfig,
-    terms: Terms,
-    arm: str,
-    population: Population,
-    lenient: bool,
+    workers: WorkerPool, setting: ArmRunConfig, terms: Terms, arm: str, population: Population, lenient: bool
 ) -> None:
     """Run an arm on sample code, and refuse a faulty plan while the plan can still change."""
     if population.seen and not setting.arm.contracts:

@@ -45,10 +45,7 @@ def unseal_arm_result_for_input(
 
 def _seal_arm_run_as_observation(transaction: Transaction, terms: Terms, arm: str) -> ObservationSealed:
     run_id = f"{terms.name}/{arm}"
-    results, outputs = (
-        list_blind_run_results(transaction.state, run_id),
-        list[SealedArmInputResult](),
-    )
+    results, outputs = (list_blind_run_results(transaction.state, run_id), list[SealedArmInputResult]())
     part = SealedPart("result", run_id, terms.population)
     for result in results:
         progress.report(f"Reading the results of {arm}", len(outputs), len(results))

@@ -14,11 +14,7 @@ from heldout.curation.open_curation import map_opaque_to_real_paths
 from heldout.custody.authority.part_readers import SealedPart
 from heldout.custody.model import require_arm_in_plan
 from heldout.custody.runs.leases import BLIND_RUNS_TABLE, list_blind_run_results
-from heldout.custody.runs.outcomes import (
-    ArmRunEndReason,
-    ArmRunOutcomeCategory,
-    classify_run_end_reason,
-)
+from heldout.custody.runs.outcomes import ArmRunEndReason, ArmRunOutcomeCategory, classify_run_end_reason
 from heldout.custody.storage.resealing import find_key_ids_able_to_unseal
 from heldout.errors import BadInput, HeldoutError, Refused
 from heldout.files.file_io import create_output_folder
@@ -92,14 +88,8 @@ def require_arm_was_run_blind(reader: Transaction, plan: str, arm: str) -> PlanW
 def _list_inputs_arm_failed_on(
     reader: Transaction, parts: PlanWithObservations, arm: str
 ) -> Iterator[ArmInputFailureDetails]:
-    run_id, manifest = (
-        f"{parts.plan.terms.name}/{arm}",
-        unseal_population_manifest(reader, parts.population),
-    )
-    names, paths = (
-        manifest.make_input_display_names(),
-        map_opaque_to_real_paths(reader, parts.population, manifest),
-    )
+    run_id, manifest = (f"{parts.plan.terms.name}/{arm}", unseal_population_manifest(reader, parts.population))
+    names, paths = (manifest.make_input_display_names(), map_opaque_to_real_paths(reader, parts.population, manifest))
     labels = unseal_labels(reader, parts.population)
     assert isinstance(labels, Labels)
     user_ids = {case.id: case.names[0] for case in manifest.cases}

@@ -10,12 +10,7 @@ from heldout.files.zipping import zip_with_redaction
 from heldout.kinds.detection.findings import digest_arm_result_on_input
 from heldout.ledger.encoding import encode
 from heldout.ledger.encryption import encrypt_salted_plaintext, prefix_salt_and_subject
-from heldout.running.attempts import (
-    ArmAttemptResult,
-    ArmRunConfig,
-    make_input_tree_writer,
-    run_arm_on_input,
-)
+from heldout.running.attempts import ArmAttemptResult, ArmRunConfig, make_input_tree_writer, run_arm_on_input
 
 ARM_REPORT_ERROR_FILE_NAME = "fault"
 """The member of a result's zip that says what was wrong with the arm's report."""

@@ -34,10 +34,7 @@ LEASE_RENEW_SECONDS, _LEASE_SECONDS = 60, 180
 class ArmRunLeaseHolder:
     def __init__(self, ledger: Connection, terms: Terms, arm: str, owner: str) -> None:
         self._ledger, self._terms, self._owner = ledger, terms, owner
-        self._run_id, self._subject = (
-            f"{terms.name}/{arm}",
-            (terms.name, terms.compute_plan_terms_digest(), arm),
-        )
+        self._run_id, self._subject = (f"{terms.name}/{arm}", (terms.name, terms.compute_plan_terms_digest(), arm))
         self.renewed = 0.0
 
     def take_arm_run_lease(self, take_over: bool) -> None:
@@ -77,10 +74,7 @@ class ArmRunLeaseHolder:
             reason = compute_blind_run_end_reason(transaction.state, self._terms, run)
             return [
                 RunEnded(
-                    *self._subject,
-                    self._make_next_arm_run_lease(transaction),
-                    classify_run_end_reason(reason),
-                    reason,
+                    *self._subject, self._make_next_arm_run_lease(transaction), classify_run_end_reason(reason), reason
                 )
             ]
 
@@ -89,8 +83,7 @@ class ArmRunLeaseHolder:
     def _make_next_arm_run_lease(self, transaction: Transaction) -> BlindRunLease:
         """Return the next lease in our name, which the rules refuse if another runner took over."""
         return replace(
-            transaction.state.get_existing(BLIND_RUNS_TABLE, self._run_id).make_renewed_run_lease(),
-            owner=self._owner,
+            transaction.state.get_existing(BLIND_RUNS_TABLE, self._run_id).make_renewed_run_lease(), owner=self._owner
         )
 
     def _commit_lease_events(self, decide: Callable[[Transaction], list[Event]], *, read_back: bool = False) -> None:

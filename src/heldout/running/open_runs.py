@@ -11,12 +11,7 @@ from heldout import progress
 from heldout.analysis.ladder import assign_rungs_to_findings
 from heldout.client.connection import Connection
 from heldout.client.manifest import ArmInputDescriptor, Manifest
-from heldout.config.readers import (
-    PlanPathDictOrModel,
-    find_config_file_folder,
-    is_str_or_pathlike,
-    read_plan_terms,
-)
+from heldout.config.readers import PlanPathDictOrModel, find_config_file_folder, is_str_or_pathlike, read_plan_terms
 from heldout.custody.model import PLANS, POPULATIONS, get_or_refuse
 from heldout.custody.plans.arms import Arm, InputSizeCategory, classify_input_size
 from heldout.custody.plans.terms import Terms
@@ -28,16 +23,10 @@ from heldout.custody.runs.outcomes import (
     classify_run_end_reason,
 )
 from heldout.errors import Invalid
-from heldout.kinds.detection.cases.family_table import (
-    DEFAULT_CWE_FAMILIES_PATH,
-    read_cwe_families_file,
-)
+from heldout.kinds.detection.cases.family_table import DEFAULT_CWE_FAMILIES_PATH, read_cwe_families_file
 from heldout.kinds.detection.cases.file_lists import require_input_commits_in_clones
 from heldout.kinds.detection.families import CweFamilyTable
-from heldout.kinds.detection.findings import (
-    DetectorFindingsByInput,
-    merge_input_results_into_findings,
-)
+from heldout.kinds.detection.findings import DetectorFindingsByInput, merge_input_results_into_findings
 from heldout.kinds.detection.output.evidence_intake import find_inputs_at_base_commits
 from heldout.paths import PathName
 from heldout.projections.results import Result
@@ -100,11 +89,7 @@ class Budgets(Result, frozen=True):
 
 
 def check_run(
-    ledger: Connection,
-    plan: PlanPathDictOrModel,
-    *,
-    arms: Sequence[str] = (),
-    files: PathName | None = None,
+    ledger: Connection, plan: PlanPathDictOrModel, *, arms: Sequence[str] = (), files: PathName | None = None
 ) -> Trial:
     """Try each arm on made-up samples, and show what it says. Needs no key, and records nothing.
 
@@ -149,9 +134,7 @@ def require_amended_arm_runs_samples(ledger: Connection, terms: Terms, arm: str,
     kind = _load_flaw_family_table(ledger, terms)
     require_arm_can_start(setting := make_arm_run_config(ledger, terms, arm, files, None, kind))
     require_arm_ran_on_samples(
-        run_arm_on_flaw_samples(setting, select_flaw_samples(terms, CweFamilyTable(kind))),
-        arm,
-        lenient=False,
+        run_arm_on_flaw_samples(setting, select_flaw_samples(terms, CweFamilyTable(kind))), arm, lenient=False
     )
 
 
@@ -187,10 +170,7 @@ def run_arms_on_development_set(
             run_one = partial(_run_arm_keeping_stderr_tail, setting, Path(clones), workers.stop or Event())
             attempts = workers.executor.map(run_one, manifest.inputs)
             for source, finished in zip(manifest.inputs, attempts, strict=True):
-                if classify_run_end_reason(finished.reason) not in (
-                    "completed",
-                    *TOLERABLE_RUN_FAILURE_OUTCOMES,
-                ):
+                if classify_run_end_reason(finished.reason) not in ("completed", *TOLERABLE_RUN_FAILURE_OUTCOMES):
                     raise Invalid(
                         "run_not_completed",
                         f"{arm} failed on {names[source.id]}, as {finished.reason}.",

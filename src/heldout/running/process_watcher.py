@@ -61,11 +61,7 @@ def run_process_with_limits(
 ) -> SubprocessResult:
     """Run a command under limits, with files in `scratch` as its stdin, stdout and stderr."""
     given = scratch / "stdin" if (scratch / "stdin").exists() else Path(os.devnull)
-    with (
-        given.open("rb") as source,
-        (scratch / "stdout").open("wb") as out,
-        (scratch / "stderr").open("wb") as err,
-    ):
+    with given.open("rb") as source, (scratch / "stdout").open("wb") as out, (scratch / "stderr").open("wb") as err:
         began = time.monotonic()
         process = subprocess.Popen(
             launch.arguments,

@@ -33,8 +33,7 @@ def run_arms_command(
     check: Annotated[bool, typer.Option("--check", help="Try each arm on made-up samples. Records nothing.")] = False,
     arms: ArmNamesOption = None,
     files: Annotated[
-        str | None,
-        typer.Option(metavar="DIR", help="What the plan's paths are relative to. Default: here."),
+        str | None, typer.Option(metavar="DIR", help="What the plan's paths are relative to. Default: here.")
     ] = None,
     jobs: source_options.ParallelJobCountOption = None,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,

@@ -47,11 +47,7 @@ class ArmSandbox:
         self._bubblewrap: list[str] = []
         if arm.command.isolation != "none":
             mounts = _list_bwrap_tool_mount_args(arm, self._tools, home, [path.resolve() for path in private])
-            self._bubblewrap = [
-                _find_bubblewrap(),
-                *_list_bwrap_isolation_args(arm.command),
-                *mounts,
-            ]
+            self._bubblewrap = [_find_bubblewrap(), *_list_bwrap_isolation_args(arm.command), *mounts]
         if absent := [name for name in arm.command.pass_environment if name not in os.environ]:
             message = f"The plan passes on {absent[0]}, which is not set."
             raise BadInput("missing_tool", message, "Set it.")
@@ -61,11 +57,7 @@ class ArmSandbox:
         for name in SANDBOX_WRITABLE_DIR_NAMES:
             (scratch / name).mkdir()
         top = "" if self._bubblewrap else str(scratch)
-        places = {
-            "input": f"{top}/input",
-            "base": f"{top}/base",
-            "output": f"{top}/output/{ARM_SARIF_FILE_NAME}",
-        }
+        places = {"input": f"{top}/input", "base": f"{top}/base", "output": f"{top}/output/{ARM_SARIF_FILE_NAME}"}
         planned = [str(self._tools.program), *self._command.arguments[1:]]
         filled = [re.sub("{(input|base|output)}", lambda m: places[m[1]], a) for a in arguments or planned]
         environment = {
@@ -137,10 +129,7 @@ def _list_bwrap_tool_mount_args(
             mask = ("--tmpfs",) if hidden.is_dir() else ("--ro-bind", os.devnull)
             yield from (*mask, str(path / hidden.relative_to(path.resolve())))
     assert arm.command
-    named = [
-        *(file.path for file in arm.files),
-        *(t for t in arm.command.tools if (home / t).exists()),
-    ]
+    named = [*(file.path for file in arm.files), *(t for t in arm.command.tools if (home / t).exists())]
     wanted = {path: path for path in tools.needed}
     wanted |= {Path(os.path.normpath(Path("/work", name))): home / name for name in named}
     seen = list(system)

@@ -18,9 +18,7 @@ SCRATCH_FOLDER_NAME_PREFIX = "input-"
 def ensure_scratch_root() -> Path:
     if os.name != "posix":
         raise BadInput(
-            "no_sandbox",
-            "Arms and judges cannot be run on Windows.",
-            "Use WSL, or for an arm, `heldout inputs`.",
+            "no_sandbox", "Arms and judges cannot be run on Windows.", "Use WSL, or for an arm, `heldout inputs`."
         )
     folder = Path(tempfile.gettempdir()).resolve() / f"heldout-runs-{os.getuid()}"
     folder.mkdir(mode=0o700, exist_ok=True)

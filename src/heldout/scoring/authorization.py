@@ -51,9 +51,7 @@ def authorize_arm_to_ship(
     claimed = [name for name, row in result.scopes.items() if row.decision]
     if scope is not None and scope not in claimed:
         raise Refused(
-            "scope_not_claimed",
-            f"{score.plan} makes no claim on {scope}.",
-            f"Ask for one of: {format_list(claimed)}.",
+            "scope_not_claimed", f"{score.plan} makes no claim on {scope}.", f"Ask for one of: {format_list(claimed)}."
         )
     scopes = claimed if scope is None else [scope]
     if failed := [name for name in scopes if result.scopes[name].decision != "GO"]:

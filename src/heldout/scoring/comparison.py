@@ -165,13 +165,7 @@ def compare_candidate_with_baseline(
     cost = _compare_arm_costs(costs[compare.candidate], costs[compare.baseline]) if compare.lower_cost else None
     non_inferior = bool(blocking) and all(blocking)
     return CandidateVsBaselineResult(
-        compare.candidate,
-        compare.baseline,
-        compare.margin,
-        non_inferior,
-        tests,
-        cost,
-        baseline.doubts or UNSET,
+        compare.candidate, compare.baseline, compare.margin, non_inferior, tests, cost, baseline.doubts or UNSET
     )
 
 
@@ -250,10 +244,7 @@ def _compare_arms_on_metric(
 
 
 def _build_two_arm_sample(
-    definition: MetricDefinition,
-    ours: MetricHitsPerCase,
-    theirs: MetricHitsPerCase,
-    unit: IndependenceUnit | None,
+    definition: MetricDefinition, ours: MetricHitsPerCase, theirs: MetricHitsPerCase, unit: IndependenceUnit | None
 ) -> TwoArmMistakesByCluster:
     hit_is_right, table = definition.side == "at_least", None
     alike = ours.sum_squared_duplicate_sizes(unit), theirs.sum_squared_duplicate_sizes(unit)
@@ -296,11 +287,7 @@ def _choose_metrics_to_compare(
     better = (terms.compare.better_by or {}) if terms.compare and not stratum.slice else {}
     lead_metrics = [m for m in metrics if m in better and m in sides.baseline.trials]
     # Unless a gate rewards an answer in every class, an arm that never gives it is no worse.
-    if stratum.of_class is None and not terms.gates.keys() & {
-        "recall",
-        "pair_accuracy",
-        "accuracy",
-    }:
+    if stratum.of_class is None and not terms.gates.keys() & {"recall", "pair_accuracy", "accuracy"}:
         metrics.append(find_population_kind_rules([stratum.scope or ""]).main_metric)
     # A slice to which no gate applies must not pass merely because nothing was tested.
     found = with_cases(metrics) or with_cases(_METRICS_FOR_UNGATED_SLICES if stratum.slice else ())

@@ -8,11 +8,7 @@ from msgspec import UNSET, UnsetType
 from msgspec.structs import asdict
 
 from heldout.analysis.coverage import DetectorCoverageCounts
-from heldout.custody.plans.gates import (
-    format_independent_unit_count,
-    format_input_and_group_counts,
-    passes_gate,
-)
+from heldout.custody.plans.gates import format_independent_unit_count, format_input_and_group_counts, passes_gate
 from heldout.custody.plans.metrics import METRICS, GateDirection, Metric
 from heldout.custody.plans.terms import Rung, Terms
 from heldout.custody.populations.census import IndependenceUnit

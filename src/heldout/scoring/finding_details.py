@@ -9,14 +9,7 @@ from heldout.errors import format_count, format_list
 from heldout.projections.results import Result
 
 WrongPairAnswerReason = Literal[
-    "failed",
-    "reversed",
-    "flags_both",
-    "contradicted",
-    "indeterminate",
-    "satisfied",
-    "no_question",
-    "silent",
+    "failed", "reversed", "flags_both", "contradicted", "indeterminate", "satisfied", "no_question", "silent"
 ]
 
 

@@ -7,10 +7,7 @@ from typing import NamedTuple
 from msgspec import UNSET, UnsetType
 
 from heldout.custody.plans.terms import Terms
-from heldout.custody.plans.tries import (
-    EarlierPlanNamesByArmAndScope,
-    compute_adjusted_confidence_level,
-)
+from heldout.custody.plans.tries import EarlierPlanNamesByArmAndScope, compute_adjusted_confidence_level
 from heldout.custody.populations.kinds import Kind
 from heldout.projections.results import Result
 from heldout.scoring.comparison import CandidateVsBaselineResult, compare_candidate_with_baseline
@@ -26,17 +23,8 @@ from heldout.scoring.finding_details import (
     FindingWithMatchedCases,
     PathAndCweMismatchSummary,
 )
-from heldout.scoring.kind_scoring import (
-    FindingDetailsProvider,
-    PopulationLabelsProtocol,
-    load_population_kind_scorer,
-)
-from heldout.scoring.observed import (
-    ArmCostWithUnit,
-    NormalizedArmOutput,
-    baseline_gets_benefit_of_doubt,
-    sum_arm_costs,
-)
+from heldout.scoring.kind_scoring import FindingDetailsProvider, PopulationLabelsProtocol, load_population_kind_scorer
+from heldout.scoring.observed import ArmCostWithUnit, NormalizedArmOutput, baseline_gets_benefit_of_doubt, sum_arm_costs
 from heldout.scoring.tallies import StratumHitMissTally
 from heldout.scoring.units import IndependenceUnitAndCount, LinkedRepositoryIdGroups
 
@@ -93,11 +81,7 @@ class EarlierTriesAndRepoLinks(NamedTuple):
 
 
 def make_arm_gate_evaluator(
-    terms: Terms,
-    context: EarlierTriesAndRepoLinks,
-    sources: IndependenceUnitAndCount,
-    arm: str,
-    scope: str | None,
+    terms: Terms, context: EarlierTriesAndRepoLinks, sources: IndependenceUnitAndCount, arm: str, scope: str | None
 ) -> ArmGateEvaluator:
     unit = sources.default_unit if terms.scoring > 1 or context.counts_units else None
     return ArmGateEvaluator(terms, arm, compute_adjusted_confidence_level(terms, context.tries, arm, scope), unit)
@@ -134,10 +118,7 @@ def score_and_compare_arms(
 
 
 def _compute_arm_cost(
-    terms: Terms,
-    observed: Mapping[str, NormalizedArmOutput],
-    arm: str,
-    leaving_out: Set[str] = frozenset(),
+    terms: Terms, observed: Mapping[str, NormalizedArmOutput], arm: str, leaving_out: Set[str] = frozenset()
 ) -> ArmCostWithUnit | None:
     parts = [observed[part].get_arm_cost(leaving_out) for part in terms.list_component_arms(arm)]
     return parts[0] if arm in observed else sum_arm_costs(parts)

@@ -68,9 +68,7 @@ def require_complete_observation(
     scoring = load_population_kind_scorer(kind)
     if scoring.count_observation_totals(observed, len(inputs), terms, arm) != sealed.totals:
         raise Invalid(
-            "totals_contradicted",
-            f"The observation of {arm} contradicts its totals.",
-            INVALID_SEALED_DATA_ADVICE,
+            "totals_contradicted", f"The observation of {arm} contradicts its totals.", INVALID_SEALED_DATA_ADVICE
         )
     if observed.compute_run_results_digest() != sealed.results:
         raise Invalid(

@@ -59,15 +59,9 @@ def explain_failed_comparison(
     else:
         message = f"{start} may be only {gap} better than {baseline}."
     if test.better_by:
-        reason, wanted = (
-            "not_better",
-            f"The plan asks for {_format_percentage_points(test.better_by)} better.",
-        )
+        reason, wanted = ("not_better", f"The plan asks for {_format_percentage_points(test.better_by)} better.")
     else:
-        reason, wanted = (
-            "not_non_inferior",
-            f"The plan allows {_format_percentage_points(comparison.margin)}.",
-        )
+        reason, wanted = ("not_non_inferior", f"The plan allows {_format_percentage_points(comparison.margin)}.")
     stratum = format_stratum_id(test.scope, test.slice, test.of_class, test.rung or None)
     return FailedReleaseCheck(f"comparison {stratum}", reason, f"{message} {wanted}")
 

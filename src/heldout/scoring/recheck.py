@@ -36,11 +36,7 @@ class GoVerdictRecheckResult(NamedTuple):
 
 
 def recheck_go_verdict_still_holds(
-    view: View,
-    score: Score,
-    arm: str,
-    scopes: Collection[str],
-    find_verdicts: PlanVerdictsLookupFunction,
+    view: View, score: Score, arm: str, scopes: Collection[str], find_verdicts: PlanVerdictsLookupFunction
 ) -> GoVerdictRecheckResult:
     """Return an arm's claim, and the faults that current intervals find in its GO."""
     release, claim = require_released_plan(view.state, score.plan), score.arms[arm].claim

@@ -44,11 +44,7 @@ from heldout.scoring.measurement import (
     select_arm_metrics_to_report,
 )
 from heldout.scoring.observed import ArmCostWithUnit
-from heldout.scoring.openings import (
-    decode_and_verify_labels,
-    decode_arm_observation,
-    require_complete_observation,
-)
+from heldout.scoring.openings import decode_and_verify_labels, decode_arm_observation, require_complete_observation
 from heldout.scoring.score_table import TabularScoreResultBase
 from heldout.scoring.units import LinkedRepositoryIdGroups
 
@@ -135,11 +131,7 @@ def compute_spent_plan_score(
 
 
 def _make_arm_score_report(
-    view: View,
-    release: PlanWithObservations,
-    arm: str,
-    result: ArmScoresAndTallies,
-    figures: ReportedArmMetrics,
+    view: View, release: PlanWithObservations, arm: str, result: ArmScoresAndTallies, figures: ReportedArmMetrics
 ) -> ArmScoreReport:
     terms = release.plan.terms
     names = terms.list_component_arms(arm)
@@ -161,11 +153,7 @@ def _make_arm_score_report(
 
 
 def score_arms_of_released_plan(
-    release: PlanWithObservations,
-    read: ArtifactReaderFunction,
-    *,
-    counts_units: bool = False,
-    further_links: int = 0,
+    release: PlanWithObservations, read: ArtifactReaderFunction, *, counts_units: bool = False, further_links: int = 0
 ) -> AllArmScoresAndComparison | Invalid:
     """Measure each arm of a spent plan, or return the `Invalid` error that prevents that.
 
@@ -200,9 +188,7 @@ def _require_linked_repos_in_labels(linked: LinkedRepositoryIdGroups, labels: Po
         raise Invalid("links_contradicted", message, "Whoever spent it must explain.")
 
 
-def extract_go_verdicts_by_arm(
-    measured: AllArmScoresAndComparison | Invalid,
-) -> dict[str, dict[str, bool]] | None:
+def extract_go_verdicts_by_arm(measured: AllArmScoresAndComparison | Invalid) -> dict[str, dict[str, bool]] | None:
     if isinstance(measured, Invalid):
         return None
     verdicts = {

@@ -8,11 +8,7 @@ from heldout.errors import format_count
 from heldout.escaping import escape_control_characters
 from heldout.projections.results import Result
 from heldout.scoring.comparison import CandidateVsBaselineResult
-from heldout.scoring.figures import (
-    MetricsAndGateResults,
-    RateWithConfidenceInterval,
-    ScopeMetricsAndVerdict,
-)
+from heldout.scoring.figures import MetricsAndGateResults, RateWithConfidenceInterval, ScopeMetricsAndVerdict
 from heldout.scoring.measurement import ReportedArmMetrics
 
 _MAX_REPR_SCOPES = 6
@@ -102,10 +98,7 @@ def _flatten_metrics_to_rows(
     gates = figures.gates or {}
     # A gate that nothing could be measured for has no rate, and still fails.
     for metric in dict.fromkeys([*figures.metrics, *gates]):
-        rate, gate = (
-            figures.metrics.get(metric, RateWithConfidenceInterval(0, 0, None, None)),
-            gates.get(metric),
-        )
+        rate, gate = (figures.metrics.get(metric, RateWithConfidenceInterval(0, 0, None, None)), gates.get(metric))
         yield {
             **place,
             "metric": metric,

@@ -22,11 +22,7 @@ from heldout.files.key_files import read_trusted_ledger_pin
 from heldout.ledger.chain import View
 from heldout.ledger.log import format_current_utc_time
 from heldout.paths import PathName
-from heldout.scoring.authorization import (
-    Authorization,
-    authorize_arm_to_ship,
-    require_build_matches_measured,
-)
+from heldout.scoring.authorization import Authorization, authorize_arm_to_ship, require_build_matches_measured
 from heldout.scoring.recheck import recheck_go_verdict_still_holds
 from heldout.scoring.score import compute_spent_plan_score
 from heldout.shipping.promotion_checks import find_promotion_refusals
@@ -63,10 +59,7 @@ def authorize(
     arm = choose_arm_to_authorize(terms, arm)
     refusals = list_build_mismatch_refusals(terms, arm, version, files)
     refusals += find_pending_proposal_refusals(view, terms)
-    scope, find_verdicts = (
-        None if scope is None else spelling.parse_scope(scope),
-        make_plan_verdict_lookup(view),
-    )
+    scope, find_verdicts = (None if scope is None else spelling.parse_scope(scope), make_plan_verdict_lookup(view))
     refusals += find_promotion_refusals(view.state, terms, arm, scope, format_current_utc_time())
     score = compute_spent_plan_score(view, plan, pin, find_verdicts=find_verdicts)
     result = authorize_arm_to_ship(

@@ -8,33 +8,15 @@ from email.utils import parsedate_to_datetime
 from typing import NamedTuple
 
 from heldout.errors import format_count
-from heldout.shipping.junit_runners import (
-    KNOWN_JUNIT_RUNNER_QUIRKS,
-    JUnitOutcome,
-    JUnitRunnerQuirks,
-)
-from heldout.shipping.junit_xml import (
-    JUNIT_SUITE_TAGS,
-    XmlElement,
-    make_invalid_junit_error,
-    parse_junit_xml,
-)
+from heldout.shipping.junit_runners import KNOWN_JUNIT_RUNNER_QUIRKS, JUnitOutcome, JUnitRunnerQuirks
+from heldout.shipping.junit_xml import JUNIT_SUITE_TAGS, XmlElement, make_invalid_junit_error, parse_junit_xml
 
 # flakyFailure and flakyError are not here: they mark a test that passed in the end.
 _JUNIT_FAILURE_TAGS = "failure", "error", "rerunfailure", "rerunerror"
 _JUNIT_SKIPPED_TEST_TAGS = "skipped", "ignored"
 # Values of a test case's `status` and `result`. Any other value is a failure.
 _JUNIT_PASSED_STATUS_WORDS = {"", "run", "completed", "pass", "passed", "success", "ok"}
-_JUNIT_SKIPPED_STATUS_WORDS = {
-    "notrun",
-    "disabled",
-    "skip",
-    "skipped",
-    "suppressed",
-    "ignored",
-    "pending",
-    "todo",
-}
+_JUNIT_SKIPPED_STATUS_WORDS = {"notrun", "disabled", "skip", "skipped", "suppressed", "ignored", "pending", "todo"}
 
 
 class JUnitSummary(NamedTuple):
@@ -62,10 +44,7 @@ def summarize_junit_report(data: bytes) -> JUnitSummary:
     root = parse_junit_xml(data)
     # A merged report may be the work of several runners.
     runners = [runner for runner in KNOWN_JUNIT_RUNNER_QUIRKS if runner.wrote_report(root)]
-    counts, properties = (
-        _count_junit_tests_by_outcome(root, runners),
-        defaultdict[str, set[str]](set),
-    )
+    counts, properties = (_count_junit_tests_by_outcome(root, runners), defaultdict[str, set[str]](set))
     for element in root.find_xml_elements_by_tag("property"):
         if "name" in element.attributes:
             value = element.attributes.get("value", "".join(element.text).strip())

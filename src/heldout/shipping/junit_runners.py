@@ -40,9 +40,7 @@ class JUnitRunnerQuirks:
     """A function that says why a test run failed, where its test cases do not show that."""
 
 
-def _make_any_junit_suite_predicate(
-    test: Callable[[XmlElement], object],
-) -> Callable[[XmlElement], bool]:
+def _make_any_junit_suite_predicate(test: Callable[[XmlElement], object]) -> Callable[[XmlElement], bool]:
     return lambda root: any(map(test, root.find_xml_elements_by_tag(*JUNIT_SUITE_TAGS)))
 
 

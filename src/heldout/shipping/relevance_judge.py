@@ -23,10 +23,7 @@ class _RelevanceJudgeReply(msgspec.Struct):
 
 
 def ask_judge_if_evidence_relevant(
-    judge: EvidenceJudgeSettings,
-    criterion: ReleaseCriterion,
-    evidence: ScreenedEvidenceFile,
-    data: bytes,
+    judge: EvidenceJudgeSettings, criterion: ReleaseCriterion, evidence: ScreenedEvidenceFile, data: bytes
 ) -> EvidenceRelevanceOpinion:
     """Run the policy's judge on one piece of evidence. A judge that fails has no opinion."""
     question = {

@@ -24,21 +24,13 @@ from heldout.terminal.score_text import (
     format_replaced_output_warning,
     format_what_arm_go_claims,
 )
-from heldout.terminal.source_options import (
-    ArmNameOption,
-    ShippedBuildPathsOption,
-    VersionToShipOption,
-)
+from heldout.terminal.source_options import ArmNameOption, ShippedBuildPathsOption, VersionToShipOption
 
 if TYPE_CHECKING:
     from heldout.scoring.comparison import MetricComparisonResult
     from heldout.shipping.decide import Decision
 
-_SHIP_VERDICT_PHRASE_TABLE = {
-    "PROMOTE": "may ship",
-    "HOLD": "must not ship",
-    "ROLLBACK": "must be withdrawn",
-}
+_SHIP_VERDICT_PHRASE_TABLE = {"PROMOTE": "may ship", "HOLD": "must not ship", "ROLLBACK": "must be withdrawn"}
 _PENDING_PROPOSAL_WARNING_TEMPLATE = "The proposal {} awaits review, and may end this result."
 
 
@@ -49,8 +41,7 @@ def decide_shipping_command(
     scope: Annotated[list[str] | None, typer.Option(help="A claimed scope to decide on. Default: all.")] = None,
     evidence: Annotated[str | None, typer.Option(metavar="FILE", help="A request: the evidence, by digest.")] = None,
     upstream: Annotated[
-        str | None,
-        typer.Option(metavar="VERDICT", help="An earlier gate's PROMOTE, HOLD or ROLLBACK."),
+        str | None, typer.Option(metavar="VERDICT", help="An earlier gate's PROMOTE, HOLD or ROLLBACK.")
     ] = None,
     check: Annotated[bool, typer.Option("--check", help="Needs no key, and records nothing.")] = False,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print a CI job's summary.")] = False,
@@ -94,10 +85,7 @@ def show_or_set_evidence_policy(
         return CommandOutput(proposed, format_new_proposal(proposed))
     shown = current_evidence_policy(ledger)
     lines = format_evidence_policy(shown.policy) if shown.policy else ["No evidence is needed."]
-    return CommandOutput(
-        shown,
-        [*lines, *text.format_next_command_hint("heldout decide PLAN --evidence REQUEST.toml")],
-    )
+    return CommandOutput(shown, [*lines, *text.format_next_command_hint("heldout decide PLAN --evidence REQUEST.toml")])
 
 
 def review_evidence_criterion_command(
@@ -114,14 +102,7 @@ def review_evidence_criterion_command(
     from heldout.shipping.decide import review_criterion
 
     recorded = review_criterion(
-        ledger,
-        plan,
-        criterion,
-        reason=reason,
-        conflicts=conflicts,
-        holds=not refuse,
-        until=until,
-        idempotency_key=once,
+        ledger, plan, criterion, reason=reason, conflicts=conflicts, holds=not refuse, until=until, idempotency_key=once
     )
     lines = [f"Recorded: {event.summary}." for event in recorded.events]
     return CommandOutput(recorded, [*lines, *text.format_next_command_hint(f"heldout decide {plan} --check")])
@@ -144,10 +125,7 @@ def _list_ship_decision_notes(result: "Decision") -> Iterator[str]:
     yield from result.ledger.describe_ledger_home_moves()
     if result.claim:
         yield result.claim.describe_claimed_gates()
-        yield from (
-            *result.claim.explain_raised_confidence_level(),
-            *result.claim.list_verdict_caveats(),
-        )
+        yield from (*result.claim.explain_raised_confidence_level(), *result.claim.list_verdict_caveats())
 
 
 def _list_accepted_evidence_rows(result: "Decision") -> Iterator[tuple[str, ...]]:

@@ -98,8 +98,7 @@ def compute_effective_sample_size(sample: ClusteredHitMissSample, upper: Decimal
     with localcontext(DECIMAL_CONTEXT):
         gap = upper - Decimal(sample.total_hit_count) / sample.total_case_count
         return min(
-            round(compute_two_sided_critical_z(confidence) ** 2 * upper * (1 - upper) / gap**2),
-            sample.total_case_count,
+            round(compute_two_sided_critical_z(confidence) ** 2 * upper * (1 - upper) / gap**2), sample.total_case_count
         )
 
 
@@ -161,11 +160,7 @@ def bisect_upper_confidence_bound(accepts: Callable[[Decimal], bool], lowest: in
 
 
 def _make_rate_upper_bound_test(sample: ClusteredHitMissSample, confidence: str) -> Callable[[Decimal], bool]:
-    cases, hits, z = (
-        sample.total_case_count,
-        sample.total_hit_count,
-        compute_two_sided_critical_z(confidence),
-    )
+    cases, hits, z = (sample.total_case_count, sample.total_hit_count, compute_two_sided_critical_z(confidence))
     copies = Decimal(sample.alike) / cases
     rows = [(*unit, count) for unit, count in sorted(sample.units.items())]
     totals = ClusteredErrorRateScoreTest(rows, copies, confidence, sample.frame)

@@ -47,10 +47,7 @@ class TwoArmMistakesByCluster(NamedTuple):
         return ClusteredHitMissSample(units, self.alike[0])
 
     def split_mistakes_by_arm(self) -> tuple[ClusteredHitMissSample, ClusteredHitMissSample]:
-        return (
-            self.extract_first_arm_mistakes(),
-            self.swap_compared_arms().extract_first_arm_mistakes(),
-        )
+        return (self.extract_first_arm_mistakes(), self.swap_compared_arms().extract_first_arm_mistakes())
 
 
 def compute_error_rate_advantage(pairs: TwoArmMistakesByCluster) -> Decimal:

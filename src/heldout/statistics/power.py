@@ -11,11 +11,7 @@ from math import ceil, exp, floor, lgamma, log, log1p, sqrt
 from statistics import NormalDist
 from typing import NamedTuple
 
-from heldout.statistics.intervals import (
-    compute_two_sided_critical_z,
-    paired_rate_difference_interval,
-    wilson_interval,
-)
+from heldout.statistics.intervals import compute_two_sided_critical_z, paired_rate_difference_interval, wilson_interval
 
 MAX_SAMPLE_SIZE_SEARCHED = 1_000_000
 _NEGLIGIBLE_PROBABILITY = 1e-11
@@ -113,10 +109,7 @@ class NonInferiorityPowerCalculator:
         wins surely fail and many surely pass. Only the one or two counts between need a sum over
         the cases that neither arm gets right.
         """
-        slack, distribution = (
-            self._make_non_inferiority_slack_func(cases),
-            _BinomialDistribution(self._discordance),
-        )
+        slack, distribution = (self._make_non_inferiority_slack_func(cases), _BinomialDistribution(self._discordance))
         likely = distribution.find_likely_binomial_count_range(cases)
         fewest = likely[0]
         wins = bisect_left(range(fewest), 0.0, key=lambda wins: slack(wins, fewest - wins, 0))
@@ -135,8 +128,7 @@ class NonInferiorityPowerCalculator:
     def list_sizes_to_check_for_power_dip(self, cases: int) -> tuple[range, range]:
         # Dips are deep only where the discordant pairs vary little, and there a size costs least.
         sizes = max(
-            4,
-            10_000 // (len(_BinomialDistribution(self._discordance).find_likely_binomial_count_range(cases)) + 20),
+            4, 10_000 // (len(_BinomialDistribution(self._discordance).find_likely_binomial_count_range(cases)) + 20)
         )
         end = cases + min(sizes, max(cases, 100))
         far = cases + min(cases, ceil(3 / self._effect_size))
@@ -168,12 +160,7 @@ class NonInferiorityPowerCalculator:
         return passing, max(failing, 0)
 
     def _decide_non_inferiority_if_certain(
-        self,
-        slack: _NonInferioritySlackFunction,
-        discordant: int,
-        concordant: int,
-        shared: range,
-        wins: int,
+        self, slack: _NonInferioritySlackFunction, discordant: int, concordant: int, shared: range, wins: int
     ) -> bool | None:
         """Return whether the test passes, or None if that depends on the shared mistakes."""
         losses, ends = discordant - wins, (shared[0], shared[-1])

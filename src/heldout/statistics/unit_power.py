@@ -49,10 +49,7 @@ def find_clusters_needed_for_gate(
 
 
 def find_clusters_needed_for_margin(
-    design: ClusterSimulationSettings,
-    least: Decimal,
-    cells: PairedOutcomeProbabilities,
-    power: float,
+    design: ClusterSimulationSettings, least: Decimal, cells: PairedOutcomeProbabilities, power: float
 ) -> RequiredClustersAndPower | None:
     """Return the units needed to show that the candidate's advantage is at least `least`."""
     size, ties = design.size, cells.both + cells.neither

@@ -218,17 +218,13 @@ class S3BucketClient:
             self._replies.clear()
             self.client.close()
             raise S3OutcomeUnknownError(
-                "store_failed",
-                f"{request}: {get_error_first_line(error)}.",
-                _S3_REQUEST_FAILED_ADVICE,
+                "store_failed", f"{request}: {get_error_first_line(error)}.", _S3_REQUEST_FAILED_ADVICE
             ) from None
         except Exception as error:
             raise _translate_boto_error(request, error) from None
         if (field := _REQUIRED_S3_REPLY_FIELDS.get(operation)) and field not in reply:
             raise S3OutcomeUnknownError(
-                "store_failed",
-                f"{request}: the reply is not that of an S3 server.",
-                _S3_REQUEST_FAILED_ADVICE,
+                "store_failed", f"{request}: the reply is not that of an S3 server.", _S3_REQUEST_FAILED_ADVICE
             )
         self.is_known = True
         self.versioning.has_ids |= reply.get("VersionId", "null") != "null"
@@ -265,10 +261,7 @@ class S3BucketClient:
         page = {"KeyMarker": self.prefix + after} if after else {}
         while True:
             reply = self.call_s3_with_retries("list_object_versions", Prefix=self.prefix + folder, **page)
-            yield from map(
-                self._parse_s3_listing_row,
-                reply.get("Versions", []) + reply.get("DeleteMarkers", []),
-            )
+            yield from map(self._parse_s3_listing_row, reply.get("Versions", []) + reply.get("DeleteMarkers", []))
             if not reply.get("IsTruncated"):
                 return
             markers = "KeyMarker", "VersionIdMarker"

@@ -14,12 +14,7 @@ from heldout import progress
 from heldout.errors import HeldoutError
 from heldout.ledger.chain import Commit
 from heldout.ledger.store import CommitWithEventIndexFields, LedgerStoreBackend
-from heldout.stores.bucket import (
-    S3BucketClient,
-    S3OutcomeUnknownError,
-    S3RequestRejectedError,
-    S3RequestThrottledError,
-)
+from heldout.stores.bucket import S3BucketClient, S3OutcomeUnknownError, S3RequestRejectedError, S3RequestThrottledError
 from heldout.stores.retry import ExponentialRetryBackoff, get_store_reply_timeout_seconds
 from heldout.stores.s3 import S3LedgerStore
 

@@ -106,8 +106,7 @@ class BucketCommitReader:
 
     def list_unvoided_object_numbers(self, block: int) -> list[int]:
         numbers = range(
-            block * COMMIT_OBJECTS_PER_BLOCK + 1,
-            min((block + 1) * COMMIT_OBJECTS_PER_BLOCK, self.last) + 1,
+            block * COMMIT_OBJECTS_PER_BLOCK + 1, min((block + 1) * COMMIT_OBJECTS_PER_BLOCK, self.last) + 1
         )
         return [n for n in numbers if not any(n in void for void in self._voided_ranges)]
 

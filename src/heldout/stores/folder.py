@@ -146,10 +146,7 @@ class FolderLedgerStore(LedgerStoreBackend):
         self._open_ledger_database()
         # A copy made of hard links has the same file, and a git checkout keeps the same folder.
         with self._translate_os_errors():
-            folder, file = (
-                read_inode_and_birth_time(self._folder),
-                read_inode_and_birth_time(self._file),
-            )
+            folder, file = (read_inode_and_birth_time(self._folder), read_inode_and_birth_time(self._file))
         if self._close_database_if_file_replaced():
             raise make_store_replaced_error(self.location)
         return f"folder {folder} file {file}"
@@ -166,10 +163,7 @@ class FolderLedgerStore(LedgerStoreBackend):
             if connection.execute(_LAST_EVENT_POSITION_SQL).fetchone()[0] != end:
                 return False
             connection.execute("CREATE TABLE IF NOT EXISTS set_aside (cut, position, body, note)")
-            for table, key, cells in (
-                ("events", "position", "body, NULL"),
-                ("commits", "size", "NULL, note"),
-            ):
+            for table, key, cells in (("events", "position", "body, NULL"), ("commits", "size", "NULL, note")):
                 lost = f"FROM {table} WHERE {key} NOT BETWEEN 1 AND {kept}"
                 connection.execute(f"INSERT INTO set_aside SELECT {kept}, {key}, {cells} {lost}")
                 connection.execute(f"DELETE {lost}")
@@ -263,9 +257,7 @@ class FolderLedgerStore(LedgerStoreBackend):
         self._close_database_if_file_replaced()
         [(size, note)] = self._ledger_sqlite_database.run_sql_query("SELECT max(size), CAST(note AS BLOB) FROM commits")
         return LastPositionAndCheckpoint(
-            self._ledger_sqlite_database.run_sql_query(_LAST_EVENT_POSITION_SQL)[0][0],
-            size or 0,
-            note or b"",
+            self._ledger_sqlite_database.run_sql_query(_LAST_EVENT_POSITION_SQL)[0][0], size or 0, note or b""
         )
 
     def put_artifact(self, data: bytes) -> None:

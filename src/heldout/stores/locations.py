@@ -15,8 +15,7 @@ if TYPE_CHECKING:
 _URL_SCHEME_PATTERN = re.compile(r"\s*([a-z][a-z0-9+._-]+)://", re.IGNORECASE)
 # A mistyped URL, or what a path object makes of one, must not become a folder.
 _URL_LIKE_PATTERN = re.compile(
-    r"://|:[^/\\]*@|^\s*(postgres(ql)?(\+\w+)?|s3)(:|//)|(^|\s)(host|dbname|password)\s*=",
-    re.IGNORECASE,
+    r"://|:[^/\\]*@|^\s*(postgres(ql)?(\+\w+)?|s3)(:|//)|(^|\s)(host|dbname|password)\s*=", re.IGNORECASE
 )
 _STORE_LOCATION_FORMAT_ADVICE = "Give a folder, postgresql://USER@HOST/DATABASE or s3://BUCKET/PREFIX."
 
@@ -33,11 +32,7 @@ def open_ledger_store(location: str, session: "Session | None" = None) -> Ledger
         return FolderLedgerStore(Path(location))
     url = _URL_SCHEME_PATTERN.match(location)
     if not url:
-        raise BadInput(
-            "bad_location",
-            "That location is neither a folder nor a URL.",
-            _STORE_LOCATION_FORMAT_ADVICE,
-        )
+        raise BadInput("bad_location", "That location is neither a folder nor a URL.", _STORE_LOCATION_FORMAT_ADVICE)
     scheme, rest = url[1].lower(), location[url.end() :].strip()
     # SQLAlchemy's URLs name a driver, as in postgresql+psycopg://. The database is the same.
     if scheme.partition("+")[0] in ("postgresql", "postgres"):
@@ -48,11 +43,7 @@ def open_ledger_store(location: str, session: "Session | None" = None) -> Ledger
         with _explain_missing_pip_extra("s3"):
             from heldout.stores.s3 import S3LedgerStore
         return S3LedgerStore(rest, session)
-    raise BadInput(
-        "unknown_store",
-        f"heldout has no store for {scheme}:// URLs.",
-        _STORE_LOCATION_FORMAT_ADVICE,
-    )
+    raise BadInput("unknown_store", f"heldout has no store for {scheme}:// URLs.", _STORE_LOCATION_FORMAT_ADVICE)
 
 
 @contextmanager
@@ -61,7 +52,5 @@ def _explain_missing_pip_extra(name: str) -> Iterator[None]:
         yield
     except ImportError:
         raise BadInput(
-            "missing_extra",
-            f"The driver for {name}:// is not installed.",
-            f"Add it: pip install 'heldout[{name}]'",
+            "missing_extra", f"The driver for {name}:// is not installed.", f"Add it: pip install 'heldout[{name}]'"
         ) from None

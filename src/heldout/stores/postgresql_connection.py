@@ -16,11 +16,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from heldout.errors import BadInput, HeldoutError, StoreFailed
 from heldout.ledger.store import make_no_ledger_error
-from heldout.stores.retry import (
-    ExponentialRetryBackoff,
-    get_error_first_line,
-    get_store_reply_timeout_seconds,
-)
+from heldout.stores.retry import ExponentialRetryBackoff, get_error_first_line, get_store_reply_timeout_seconds
 
 CallbackResultTypeVar = TypeVar("CallbackResultTypeVar")
 
@@ -43,9 +39,7 @@ class _PostgresConnectionWithTimeout(psycopg.Connection[Any]):
         return super().wait(_with_postgres_reply_timeout(gen), *arguments, **options)
 
 
-def _with_postgres_reply_timeout(
-    steps: PQGen[CallbackResultTypeVar],
-) -> PQGen[CallbackResultTypeVar]:
+def _with_postgres_reply_timeout(steps: PQGen[CallbackResultTypeVar]) -> PQGen[CallbackResultTypeVar]:
     last_reply_at = time.monotonic()
     try:
         wanted = next(steps)

@@ -91,9 +91,7 @@ def are_commit_objects_hash_chained(before: S3CommitObjectSummary | None, slots:
     return all((b.previous, b.after) == (a.digest, a.size) for a, b in pairs)
 
 
-def group_versions_by_object_number(
-    versions: Iterable[S3ObjectVersion],
-) -> dict[int, list[S3ObjectVersion]]:
+def group_versions_by_object_number(versions: Iterable[S3ObjectVersion]) -> dict[int, list[S3ObjectVersion]]:
     slots: dict[int, list[S3ObjectVersion]] = {}
     for version in versions:
         match = _COMMIT_OBJECT_S3_KEY_PATTERN.fullmatch(version.key)

@@ -6,18 +6,12 @@ import typer
 
 from heldout.client.connection import Connection
 from heldout.team.role_commands import ActorNameCliArgument
-from heldout.terminal.command import (
-    CommandOutput,
-    IdempotencyKeyOption,
-    RequiredReasonOption,
-    make_passphrase_prompt,
-)
+from heldout.terminal.command import CommandOutput, IdempotencyKeyOption, RequiredReasonOption, make_passphrase_prompt
 from heldout.terminal.proposal_text import make_ledger_write_cli_output
 
 
 def rotate_own_signing_key(
-    ledger: Connection,
-    new: Annotated[str, typer.Argument(metavar="FILE", help="Your new private key.")],
+    ledger: Connection, new: Annotated[str, typer.Argument(metavar="FILE", help="Your new private key.")]
 ) -> CommandOutput:
     """Replace your key with a new one, which can read the same sealed data."""
     from heldout.team import key_operations
@@ -47,8 +41,7 @@ def declare_signing_key_stolen(
     name: ActorNameCliArgument,
     reason: RequiredReasonOption,
     position: Annotated[
-        int | None,
-        typer.Option("--from", metavar="N", help="The first event that a thief could have signed."),
+        int | None, typer.Option("--from", metavar="N", help="The first event that a thief could have signed.")
     ] = None,
     only_that_key: Annotated[
         bool, typer.Option("--only-that-key", help="Spare the keys that replaced it under review.")

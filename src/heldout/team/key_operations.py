@@ -33,21 +33,13 @@ def rotate_key(ledger: Connection, new_key: PathName, *, passphrase: PassphraseO
 
     def decide(transaction: Transaction) -> list[Event]:
         event = KeyRotated(transaction.actor, public)
-        return [
-            event,
-            *make_reseal_events(transaction.copy_transaction_with_events(event), transaction.actor),
-        ]
+        return [event, *make_reseal_events(transaction.copy_transaction_with_events(event), transaction.actor)]
 
     return build_recorded_events_result(ledger, ledger.commit_ledger_events(decide))
 
 
 def replace_key(
-    ledger: Connection,
-    actor: str,
-    public_key: PathName,
-    *,
-    reason: str,
-    idempotency_key: str | None = None,
+    ledger: Connection, actor: str, public_key: PathName, *, reason: str, idempotency_key: str | None = None
 ) -> Proposed:
     """Propose a new key for an actor who lost theirs."""
     action = KeyReplaced(actor, read_public_key(Path(public_key)), redact_and_validate_free_text(reason, "--reason"))
@@ -88,8 +80,7 @@ def reseal(ledger: Connection, *, again_for: str | None = None) -> Recorded:
     `again_for` names an actor whose recorded copies do not open, and who gets new ones.
     """
     return build_recorded_events_result(
-        ledger,
-        ledger.commit_ledger_events(lambda w: make_reseal_events(w, again_for, again=bool(again_for))),
+        ledger, ledger.commit_ledger_events(lambda w: make_reseal_events(w, again_for, again=bool(again_for)))
     )
 
 

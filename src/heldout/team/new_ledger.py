@@ -106,13 +106,7 @@ def init(
     created = replace(created, home=log.store.get_home_with_physical_id())
     replaces = log.write_first_ledger_commit(ledger.private_signing_key, EventsToCommit(name, [created]))
     view = log.read_latest_ledger_snapshot()
-    return Founded(
-        view.checkpoint.ledger,
-        log.store.location,
-        actors,
-        replaces,
-        list_suggested_next_commands(view),
-    )
+    return Founded(view.checkpoint.ledger, log.store.location, actors, replaces, list_suggested_next_commands(view))
 
 
 def forget(ledger: Connection) -> Forgotten:

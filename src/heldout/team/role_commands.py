@@ -97,10 +97,7 @@ def delegate_role(
 
 
 def suspend_role_grant(
-    ledger: Connection,
-    grant: RoleGrantIdCliArgument,
-    reason: RequiredReasonOption,
-    once: IdempotencyKeyOption = None,
+    ledger: Connection, grant: RoleGrantIdCliArgument, reason: RequiredReasonOption, once: IdempotencyKeyOption = None
 ) -> CommandOutput:
     """Propose to suspend a grant, and so its delegations."""
     from heldout.team import role_operations
@@ -109,10 +106,7 @@ def suspend_role_grant(
 
 
 def resume_role_grant(
-    ledger: Connection,
-    grant: RoleGrantIdCliArgument,
-    reason: RequiredReasonOption,
-    once: IdempotencyKeyOption = None,
+    ledger: Connection, grant: RoleGrantIdCliArgument, reason: RequiredReasonOption, once: IdempotencyKeyOption = None
 ) -> CommandOutput:
     """Propose to resume a suspended grant."""
     from heldout.team import role_operations
@@ -121,10 +115,7 @@ def resume_role_grant(
 
 
 def revoke_role_grant(
-    ledger: Connection,
-    grant: RoleGrantIdCliArgument,
-    reason: RequiredReasonOption,
-    once: IdempotencyKeyOption = None,
+    ledger: Connection, grant: RoleGrantIdCliArgument, reason: RequiredReasonOption, once: IdempotencyKeyOption = None
 ) -> CommandOutput:
     """Propose to end a grant for good. Your own delegation ends at once."""
     from heldout.team import role_operations
@@ -136,8 +127,7 @@ def set_review_policy(
     ledger: Connection,
     reason: RequiredReasonOption,
     approvals: Annotated[
-        list[str] | None,
-        typer.Option(metavar="TYPE=N", help="Such as population.frozen=2, or all=2. Repeatable."),
+        list[str] | None, typer.Option(metavar="TYPE=N", help="Such as population.frozen=2, or all=2. Repeatable.")
     ] = None,
     conflicts: Annotated[
         Literal["disqualify", "record"] | None, typer.Option(help="What a disclosed conflict does.")

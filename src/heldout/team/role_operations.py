@@ -65,12 +65,7 @@ def roles(ledger: Connection, *, at: int | None = None) -> Authority:
 
 
 def grant(
-    ledger: Connection,
-    holder: Holder,
-    *,
-    reason: str,
-    replaces: int | None = None,
-    idempotency_key: str | None = None,
+    ledger: Connection, holder: Holder, *, reason: str, replaces: int | None = None, idempotency_key: str | None = None
 ) -> Proposed:
     """Propose to give an actor a role. To amend or narrow a grant, give its id as `replaces`."""
     action = RoleGranted(**_parse_role_grant_fields(holder, reason), replaces=replaces)
@@ -100,10 +95,7 @@ def delegate(ledger: Connection, holder: Holder, *, reason: str, idempotency_key
                 "`heldout role list` shows the grants.",
             )
         event = min(events, key=lambda pair: pair[0])[1]
-        return [
-            event,
-            *make_reseal_events(transaction.copy_transaction_with_events(event), holder.name),
-        ]
+        return [event, *make_reseal_events(transaction.copy_transaction_with_events(event), holder.name)]
 
     return build_recorded_events_result(
         ledger, ledger.commit_ledger_events(decide, idempotency_key, lambda: ("delegate", fields))

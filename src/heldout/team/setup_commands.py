@@ -38,8 +38,7 @@ def generate_signing_key_pair(
     wrote = f"Wrote {pair.private_file}, which only you may read, and {pair.public_file}."
     init = f"heldout init --as {name} --key {private} --reviewer NAME=FILE.pub"
     return CommandOutput(
-        pair,
-        [wrote, *text.format_next_command_hint(init, "or send the .pub file to whoever runs this")],
+        pair, [wrote, *text.format_next_command_hint(init, "or send the .pub file to whoever runs this")]
     )
 
 

@@ -11,11 +11,7 @@ from heldout.terminal import text
 if TYPE_CHECKING:
     from heldout.analysis.coverage import DetectorCoverageCounts
     from heldout.custody.plans.readiness import StageReadiness
-    from heldout.scoring.finding_details import (
-        FindingRungsAndGapsSummary,
-        FindingWithMatchedCases,
-        FindingWithRungRow,
-    )
+    from heldout.scoring.finding_details import FindingRungsAndGapsSummary, FindingWithMatchedCases, FindingWithRungRow
 
 FINDING_TABLE_COLUMN_TITLES = "path", "line>", "rule", "cwes", "rung", "ground"
 _MAX_MISSED_PAIRS_SHOWN = 20

@@ -21,12 +21,10 @@ _SHARED_OPTIONS_HELP_TITLE = "Options of every command"
 
 AtLedgerPositionOption = Annotated[int | None, typer.Option(metavar="N", help="Use only the first N events.")]
 TrustedLedgerPinOption = Annotated[
-    str | None,
-    typer.Option(metavar="PIN", help="A ledger id or a checkpoint file. Default: HELDOUT_TRUST."),
+    str | None, typer.Option(metavar="PIN", help="A ledger id or a checkpoint file. Default: HELDOUT_TRUST.")
 ]
 IdempotencyKeyOption = Annotated[
-    str | None,
-    typer.Option("--idempotency-key", metavar="TEXT", help="A retry with the same text appends only once."),
+    str | None, typer.Option("--idempotency-key", metavar="TEXT", help="A retry with the same text appends only once.")
 ]
 ReasonTextOption = Annotated[str | None, typer.Option(help="Why. Anyone with the ledger can read it.")]
 RequiredReasonOption = Annotated[str, typer.Option("--reason", help="Why. Anyone with the ledger can read it.")]
@@ -59,10 +57,7 @@ def register_cli_command(app: typer.Typer, name: str, run: CliCommandFunction, p
     """
 
     def wrapper(ledger: str | None, key: str | None, as_json: bool, **arguments: Any) -> CommandOutput:
-        with (
-            Connection(ledger, key, make_passphrase_prompt("the key")) as connection,
-            show_progress_bar(),
-        ):
+        with Connection(ledger, key, make_passphrase_prompt("the key")) as connection, show_progress_bar():
             connection.confirm = lambda losses: ask_to_confirm(" ".join(losses), yes=False)
             try:
                 output = run(connection, **arguments)
@@ -113,9 +108,7 @@ def parse_name_equals_value_options(values: list[str] | None, option: str) -> di
         name, _, file = value.partition("=")
         if not (name and file) or name in named:
             raise BadInput(
-                "bad_value",
-                f'{option} "{value}" cannot be used.',
-                "Write NAME=FILE, and give each name once.",
+                "bad_value", f'{option} "{value}" cannot be used.', "Write NAME=FILE, and give each name once."
             )
         # A shell leaves a ~ alone after NAME=.
         named[name] = os.path.expanduser(file)  # noqa: PTH111
@@ -141,8 +134,7 @@ def _declare_shared_cli_options(
         ),
     ] = None,
     as_json: Annotated[
-        bool,
-        typer.Option("--json", help="Print one JSON value.", rich_help_panel=_SHARED_OPTIONS_HELP_TITLE),
+        bool, typer.Option("--json", help="Print one JSON value.", rich_help_panel=_SHARED_OPTIONS_HELP_TITLE)
     ] = False,
 ) -> None:
     """Declare, by this signature alone, the options that every command takes."""

@@ -24,11 +24,7 @@ if TYPE_CHECKING:
     from heldout.projections.claims import GoVerdictTermsAndCaveats
     from heldout.projections.signers import LedgerIdentityAndSigners
     from heldout.scoring.comparison import CandidateVsBaselineResult
-    from heldout.scoring.figures import (
-        MetricsAndGateResults,
-        RateWithConfidenceInterval,
-        ScoredCaseOutcome,
-    )
+    from heldout.scoring.figures import MetricsAndGateResults, RateWithConfidenceInterval, ScoredCaseOutcome
     from heldout.scoring.measurement import ReportedArmMetrics
     from heldout.scoring.score import ArmScoreReport, Score
 
@@ -49,14 +45,7 @@ _ARM_COMPARISON_COLUMN_TITLES = (
     *("where", "metric", "cases>", "effective>", "left out>", "forgiven>"),
     *("advantage>", "low>", "high>", "test", "distinct"),
 )
-_HIDE_IF_EMPTY_COLUMNS = (
-    "effective>",
-    "unread",
-    "overfitting gap>",
-    "left out>",
-    "forgiven>",
-    "distinct",
-)
+_HIDE_IF_EMPTY_COLUMNS = ("effective>", "unread", "overfitting gap>", "left out>", "forgiven>", "distinct")
 _MAX_CONFUSION_MATRIX_CLASSES = 20
 
 
@@ -171,11 +160,7 @@ def _explain_confidence_intervals(arm: ReportedArmMetrics, confidence: str) -> I
 
 
 def _format_case_outcome(row: ScoredCaseOutcome) -> str:
-    remarks = (
-        row.failed and "failed",
-        row.rung,
-        row.indeterminate and f"indeterminate: {row.indeterminate}",
-    )
+    remarks = (row.failed and "failed", row.rung, row.indeterminate and f"indeterminate: {row.indeterminate}")
     return row.outcome + "".join(f" ({remark})" for remark in remarks if remark)
 
 
@@ -191,8 +176,7 @@ def format_ledger_provenance(ledger: LedgerIdentityAndSigners) -> Iterator[str]:
             "! This is unpinned: anyone can make a ledger with fresh keys. Check the signers, or give --trust."
         )
         yield from text.format_table(
-            ("signer", "roles", "key"),
-            ((actor.name, ", ".join(actor.roles), actor.key) for actor in ledger.signers),
+            ("signer", "roles", "key"), ((actor.name, ", ".join(actor.roles), actor.key) for actor in ledger.signers)
         )
 
 
@@ -234,8 +218,7 @@ def _format_confusion_and_calibration(figures: MetricsAndGateResults) -> Iterato
         yield ""
         rows = ((label, *(row.get(key, 0) for key in predicted)) for label, row in confusion.items())
         yield from text.format_table(
-            ("true, and predicted", *(f"{escape_control_characters(key)}>" for key in predicted)),
-            rows,
+            ("true, and predicted", *(f"{escape_control_characters(key)}>" for key in predicted)), rows
         )
     if calibration := figures.calibration:
         yield ""
@@ -271,10 +254,7 @@ def _build_metric_table_rows(
             verdict += f", on fewer than {MIN_INDEPENDENT_UNITS} units"
         gate_cell = f"{METRICS[metric].describe_gate_bound(gate.bound)}: {verdict}" if gate else ""
         shares = rate.hits / (rate.of or 1), rate.low, rate.high
-        bounds = [
-            units.effective if units else "",
-            *(f"{x:.6f}" if rate.of else "n/a" for x in shares),
-        ]
+        bounds = [units.effective if units else "", *(f"{x:.6f}" if rate.of else "n/a" for x in shares)]
         distinct = format_case_source_counts(figures.distinct[metric], units, rate.of)
         gap = f"{gaps[metric]:+.6f}" if metric in gaps else ""
         unread = _format_errors_from_unread_files(metric, rate)

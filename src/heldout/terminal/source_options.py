@@ -6,11 +6,7 @@ import typer
 
 from heldout.custody.populations.kinds import CaseFileFormat
 
-_CASES_PANEL, _DEFAULTS_PANEL, _OUTPUT_PANEL = (
-    "Reading cases",
-    "Filling in empty cells",
-    "Reading an arm's output",
-)
+_CASES_PANEL, _DEFAULTS_PANEL, _OUTPUT_PANEL = ("Reading cases", "Filling in empty cells", "Reading an arm's output")
 
 CasesPathCliArgument = Annotated[
     str, typer.Argument(metavar="CASES", help="A case table, or a benchmark's file or folder.")
@@ -20,8 +16,7 @@ CaseFileFormatOption = Annotated[
     typer.Option("--format", case_sensitive=False, help="The format of CASES.", rich_help_panel=_CASES_PANEL),
 ]
 CweFamilyTableFileOption = Annotated[
-    str | None,
-    typer.Option(metavar="FILE", help="Your own table of CWE families.", rich_help_panel=_CASES_PANEL),
+    str | None, typer.Option(metavar="FILE", help="Your own table of CWE families.", rich_help_panel=_CASES_PANEL)
 ]
 DistinctFromPopulationOption = Annotated[
     list[str] | None,
@@ -41,11 +36,7 @@ NaLikeClassLabelOption = Annotated[
 ]
 DropColumnOption = Annotated[
     list[str] | None,
-    typer.Option(
-        metavar="NAME",
-        help="A column of records that no arm is to get.",
-        rich_help_panel=_CASES_PANEL,
-    ),
+    typer.Option(metavar="NAME", help="A column of records that no arm is to get.", rich_help_panel=_CASES_PANEL),
 ]
 KeepColumnOption = Annotated[
     list[str] | None,
@@ -60,8 +51,7 @@ DefaultRepositoryOption = Annotated[
 ]
 DefaultGitCommitOption = Annotated[str | None, typer.Option(help="The commit's id.", rich_help_panel=_DEFAULTS_PANEL)]
 DefaultEcosystemOption = Annotated[
-    str | None,
-    typer.Option(help="A language: python, javascript, java.", rich_help_panel=_DEFAULTS_PANEL),
+    str | None, typer.Option(help="A language: python, javascript, java.", rich_help_panel=_DEFAULTS_PANEL)
 ]
 DefaultCweFamilyOption = Annotated[str | None, typer.Option(help="Such as sqli.", rich_help_panel=_DEFAULTS_PANEL)]
 DefaultCweOption = Annotated[str | None, typer.Option(help="Such as CWE-89.", rich_help_panel=_DEFAULTS_PANEL)]
@@ -78,8 +68,7 @@ SarifRootPrefixOption = Annotated[
 ]
 CaseIdColumnOption = Annotated[str, typer.Option(help="A table's column of case ids.", rich_help_panel=_OUTPUT_PANEL)]
 PredictionColumnOption = Annotated[
-    str,
-    typer.Option(help="A table's column of verdicts, or of predictions.", rich_help_panel=_OUTPUT_PANEL),
+    str, typer.Option(help="A table's column of verdicts, or of predictions.", rich_help_panel=_OUTPUT_PANEL)
 ]
 GitClonesFolderOption = Annotated[
     str | None, typer.Option(metavar="DIR", help="Holds each repository at DIR/owner/name.")
@@ -88,8 +77,7 @@ IgnoreSampleFailuresOption = Annotated[
     bool, typer.Option("--despite-samples", help="Go on although an arm fails on the samples.")
 ]
 ParallelJobCountOption = Annotated[
-    int | None,
-    typer.Option(min=1, metavar="N", help="Inputs to run at once. Default: one per core."),
+    int | None, typer.Option(min=1, metavar="N", help="Inputs to run at once. Default: one per core.")
 ]
 ArmNameCliArgument = Annotated[str, typer.Argument(metavar="ARM", help="An arm of the plan.")]
 CheckOnlyOption = Annotated[bool, typer.Option("--check", help="Run the checks, and record nothing.")]
@@ -101,19 +89,16 @@ PopulationSplitCountOption = Annotated[
     int, typer.Option(metavar="N", help="Split into NAME-1 to NAME-N, to spend one by one.")
 ]
 ReplacedPopulationsOption = Annotated[
-    list[str] | None,
-    typer.Option(metavar="NAME", help="A withdrawn population whose repositories to reuse."),
+    list[str] | None, typer.Option(metavar="NAME", help="A withdrawn population whose repositories to reuse.")
 ]
 FreezeGitClonesFolderOption = Annotated[
-    str | None,
-    typer.Option(metavar="DIR", help="Check the cases' paths, and seal a list of each input's files."),
+    str | None, typer.Option(metavar="DIR", help="Check the cases' paths, and seal a list of each input's files.")
 ]
 ShowFindingsOption = Annotated[bool, typer.Option("--findings", help="Also show each finding and its rung.")]
 SarifOutputFileOption = Annotated[str | None, typer.Option(metavar="FILE", help="Write the findings as SARIF.")]
 ArmNameOption = Annotated[str | None, typer.Option(help="Needed if the plan has several candidates.")]
 VersionToShipOption = Annotated[str | None, typer.Option(help="The version that is to ship.")]
 ShippedBuildPathsOption = Annotated[
-    list[str] | None,
-    typer.Option(metavar="PATH", help="The build's folder, or each of its files in turn."),
+    list[str] | None, typer.Option(metavar="PATH", help="The build's folder, or each of its files in turn.")
 ]
 PopulationNameCliArgument = Annotated[str, typer.Argument(metavar="NAME", help="The population.")]

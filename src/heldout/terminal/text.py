@@ -45,12 +45,7 @@ class DiffRemovedLine(BoldHeadingLine, NoWrapLine):
 
 
 def style_diff_line(line: str) -> str:
-    styles: dict[str, type[str]] = {
-        "+": DiffAddedLine,
-        "-": DiffRemovedLine,
-        " ": NoWrapLine,
-        "@": TableHeaderLine,
-    }
+    styles: dict[str, type[str]] = {"+": DiffAddedLine, "-": DiffRemovedLine, " ": NoWrapLine, "@": TableHeaderLine}
     return styles.get(line[:1], str)(line.expandtabs(4))
 
 

@@ -119,11 +119,7 @@ def test_a_bad_table_is_refused(table, reason, cause):
 
 @pytest.mark.parametrize(
     ("content", "reason"),
-    [
-        (b"id,label\ncaf\xe9,1\n", "not_utf8"),
-        (b"PK\x03\x04", "not_text"),
-        (b"\x1f\x8b", "bad_gzip"),
-    ],
+    [(b"id,label\ncaf\xe9,1\n", "not_utf8"), (b"PK\x03\x04", "not_text"), (b"\x1f\x8b", "bad_gzip")],
 )
 def test_what_is_not_text_is_refused(content, reason):
     Path("cases").write_bytes(content)

@@ -5,10 +5,7 @@ from pathlib import Path
 import pytest
 from write_families import ROOTS, write_families
 
-from heldout.kinds.detection.cases.family_table import (
-    DEFAULT_CWE_FAMILIES_PATH,
-    read_cwe_families_file,
-)
+from heldout.kinds.detection.cases.family_table import DEFAULT_CWE_FAMILIES_PATH, read_cwe_families_file
 from heldout.kinds.detection.families import CweFamilyTable
 from support.cli import ok
 

@@ -84,8 +84,7 @@ def test_a_fixed_case_never_borrows_its_pairs_lines():
 
 @settings(max_examples=pick_size(30, 120))
 @given(
-    st.dictionaries(st.integers(1, 9), st.booleans(), min_size=1, max_size=5),
-    st.lists(st.integers(1, 9), max_size=5),
+    st.dictionaries(st.integers(1, 9), st.booleans(), min_size=1, max_size=5), st.lists(st.integers(1, 9), max_size=5)
 )
 def test_the_matching_is_the_best_of_all_matchings(cases, lines):
     """The best has the most cases, and of those the earliest: vulnerable first, then by line."""

@@ -127,11 +127,7 @@ def test_a_doubtful_path_is_a_miss_for_a_candidate_and_a_hit_for_a_baseline():
     doubtful = reports({"app0": FILES[:2]}, "another folder")
     score = rehearsal(doubtful, doubtful).json
     [test] = score["comparison"]["tests"]
-    assert (test["baseline_only"], test["both"], score["comparison"]["baseline_doubts"]) == (
-        2,
-        0,
-        2,
-    )
+    assert (test["baseline_only"], test["both"], score["comparison"]["baseline_doubts"]) == (2, 0, 2)
     for arm in score["arms"].values():
         assert (arm["aggregate"]["counts"]["TP"], arm["slips"]["doubtful_misses"]) == (0, 2)
 
@@ -168,11 +164,7 @@ def test_each_module_has_a_source_root_of_its_own(options):
 
 @pytest.mark.parametrize(
     "paths",
-    [
-        ["org/Flawed.java"],
-        ["head/a/org/Flawed.java", "base/a/org/Flawed.java"],
-        ["One.java", "Two.java", "Three.java"],
-    ],
+    [["org/Flawed.java"], ["head/a/org/Flawed.java", "base/a/org/Flawed.java"], ["One.java", "Two.java", "Three.java"]],
 )
 def test_paths_that_no_one_change_fits_to_the_tree_are_refused(paths):
     population(files=["a/org/Flawed.java", "b/org/Flawed.java"])

@@ -146,11 +146,7 @@ def test_the_plan_decides_what_an_unknown_tools_several_locations_mean(choice, l
         (error("a.py"), {"kind": "toolConfigurationNotifications"}, ["a.py"]),
         (error("a.py", level="warning"), {}, []),
         (error("a.js"), {"tool": "ESLint", "successful": False}, ["a.js"]),
-        (
-            error("a.py", "py/diagnostics/extraction-warnings", level="warning"),
-            {"tool": "CodeQL"},
-            ["a.py"],
-        ),
+        (error("a.py", "py/diagnostics/extraction-warnings", level="warning"), {"tool": "CodeQL"}, ["a.py"]),
         (
             error(None, "Timeout", "Timeout when running a.rule on my dir/a.ts:\n ", "warning"),
             {"tool": "Semgrep OSS"},

@@ -175,10 +175,7 @@ def test_options_pick_a_tables_columns(team):
 
 @pytest.mark.parametrize(
     ("population", "reason"),
-    [
-        ({"path": ""}, "cases_without_place"),
-        ({"header": "family", "cell": "home-made"}, "family_without_cwe"),
-    ],
+    [({"path": ""}, "cases_without_place"), ({"header": "family", "cell": "home-made"}, "family_without_cwe")],
 )
 def test_cases_that_no_finding_could_answer_need_verdicts(team, population, reason):
     planned(team, **population)

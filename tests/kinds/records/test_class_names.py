@@ -133,9 +133,7 @@ def test_a_population_that_merged_its_codes_takes_both_spellings(team, monkeypat
     rows = "".join(f"{n},{'1.1' if n % 2 else '2'},x{n}\n" for n in range(50))
     with monkeypatch.context() as patch:
         patch.setattr(
-            record_assembly,
-            "ClassificationPopulationKind",
-            lambda *given, **_: ClassificationPopulationKind(*given),
+            record_assembly, "ClassificationPopulationKind", lambda *given, **_: ClassificationPopulationKind(*given)
         )
         team.reviewed("freeze", "pop", write("r.csv", "id,label,x\n" + rows), "--format=records")
     gate = "[gates]\naccuracy = { at_least = 0.5 }"
@@ -155,8 +153,7 @@ def test_a_gate_is_on_one_of_two_codes(team):
 
 
 @pytest.mark.parametrize(
-    ("written", "brier"),
-    [("5,0E-01", 0.125), ("5,000e-001", 0.125), ("1,00E+000", 0), ("1,000", 0), ("0,500", 0.125)],
+    ("written", "brier"), [("5,0E-01", 0.125), ("5,000e-001", 0.125), ("1,00E+000", 0), ("1,000", 0), ("0,500", 0.125)]
 )
 def test_a_probability_may_have_a_decimal_comma_and_an_exponent(written, brier):
     arguments = rehearsal("a b", f"a;{written} b;0", "prediction;p_a")

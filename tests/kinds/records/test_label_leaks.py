@@ -152,9 +152,4 @@ def test_a_few_rare_classes_are_not_free_text(team):
 
 def test_a_record_that_is_repeated_does_not_predict_itself(team):
     rows = [f"r{n},{'ab'[n // 4 % 2]},text {n // 4}" for n in range(200)]
-    team.ok(
-        "freeze",
-        "pop",
-        samples.write("r.csv", "\n".join(["id,label,text", *rows])),
-        "--format=records",
-    )
+    team.ok("freeze", "pop", samples.write("r.csv", "\n".join(["id,label,text", *rows])), "--format=records")

@@ -95,10 +95,7 @@ def test_a_population_of_one_column_is_looked_for_in_each(team):
 
 @pytest.mark.parametrize("first", [0, 1])
 def test_two_proposals_that_were_never_compared_are_not_both_approved(team, first):
-    both = (
-        team.ok("freeze", "pop", table(), RECORDS),
-        team.ok("influence", labelled(wider, range(500, 550)), RECORDS),
-    )
+    both = (team.ok("freeze", "pop", table(), RECORDS), team.ok("influence", labelled(wider, range(500, 550)), RECORDS))
     team.approve(both[first])
     late = both[1 - first]["proposal"]
     team.refused("proposal_stale", "approve", late, "--conflicts=none", by="reviewer", code=3)
@@ -145,14 +142,7 @@ def test_a_thousands_separator_changes_no_fingerprint(team, cells):
 
 
 @pytest.mark.parametrize(
-    "form",
-    [
-        "%d/%m/%Y %H:%M",
-        "%m/%d/%y %I:%M %p",
-        "%d.%m.%Y %H:%M:%S",
-        "%d-%b-%y %H:%M",
-        "%B %d, %Y %H:%M",
-    ],
+    "form", ["%d/%m/%Y %H:%M", "%m/%d/%y %I:%M %p", "%d.%m.%Y %H:%M:%S", "%d-%b-%y %H:%M", "%B %d, %Y %H:%M"]
 )
 def test_a_date_that_a_spreadsheet_saved_again_changes_no_fingerprint(team, form):
     times = [datetime(2024, 3, 5), datetime(1999, 12, 31, 12, 5), datetime(2024, 3, 5, 23, 59)]
@@ -184,8 +174,7 @@ def test_a_number_that_could_be_read_in_two_ways_is_refused(team, cells, more):
 
 
 @pytest.mark.parametrize(
-    ("cells", "more"),
-    [(["1,234", "0,5"], {}), (["1,234", "999"], {"other": "0,5"}), (["1.234", "999"], {})],
+    ("cells", "more"), [(["1,234", "0,5"], {}), (["1,234", "999"], {"other": "0,5"}), (["1.234", "999"], {})]
 )
 def test_three_decimals_are_read_where_the_file_shows_its_mark(team, cells, more):
     team.reviewed("freeze", "pop", column(cells, separator=";", **more), RECORDS)

@@ -46,10 +46,7 @@ def test_scikit_learn_agrees_on_two_real_models_through_to_a_decision(team):
     team.ok("inputs", "pop", "out")
     given = list(csv.DictReader(Path("out/records.csv").read_text().splitlines()))
     pixels = [[float(row[name]) for name in names] for row in given]
-    models = {
-        "new": linear_model.LogisticRegression(max_iter=3000),
-        "old": naive_bayes.GaussianNB(),
-    }
+    models = {"new": linear_model.LogisticRegression(max_iter=3000), "old": naive_bayes.GaussianNB()}
     for arm, model in models.items():
         chances = model.fit(images[::2], digits[::2]).predict_proba(pixels)
         said = [
@@ -64,18 +61,11 @@ def test_scikit_learn_agrees_on_two_real_models_through_to_a_decision(team):
         ours, theirs = score["arms"][arm]["scopes"]["all"], model.predict(images[1::2])
         precision, recall, _, support = metrics.precision_recall_fscore_support(truth, theirs)
         confusion = metrics.confusion_matrix(truth, theirs)
-        assert rate(ours, "accuracy") == (
-            metrics.accuracy_score(truth, theirs, normalize=False),
-            898,
-        )
+        assert rate(ours, "accuracy") == (metrics.accuracy_score(truth, theirs, normalize=False), 898)
         for digit in range(10):
             own = ours["classes"][str(digit)]
             (hits, called), (found, there) = rate(own, "precision"), rate(own, "recall")
-            assert (hits / called, found / there, there) == (
-                precision[digit],
-                recall[digit],
-                support[digit],
-            )
+            assert (hits / called, found / there, there) == (precision[digit], recall[digit], support[digit])
             assert [ours["confusion"][str(digit)].get(str(n), 0) for n in range(10)] == [*confusion[digit]]
         brier = metrics.brier_score_loss(theirs == truth, model.predict_proba(images[1::2]).max(1))
         assert ours["calibration"]["brier"] == pytest.approx(brier, abs=2e-6)
@@ -107,10 +97,7 @@ def test_a_spent_set_cannot_come_back_renamed_reordered_or_as_a_subset(team):
         team.refused("already_reserved", "freeze", "next", path, RECORDS, code=1)
         refused("held_out", "rehearse", "p.toml", path, RECORDS, "--arm=new=new.csv", *team.options())
     mixed = team.reviewed("freeze", "next", table("m.csv", 100, 170), RECORDS, "--leave-out-used")
-    assert (mixed["census"]["inputs"], mixed["census"]["left_out"]) == (
-        70,
-        {"already_reserved": 30},
-    )
+    assert (mixed["census"]["inputs"], mixed["census"]["left_out"]) == (70, {"already_reserved": 30})
     assert team.ok("census")["repositories"] == []
 
 
@@ -206,15 +193,11 @@ def test_admission_checks_what_a_runners_own_client_sealed(team, said, reason):
     team.ok("seal", "p", "old", predictions("old.csv"), "--cost=1")
     cases = [json.loads(line)["case"] for line in Path("out/records.jsonl").read_text().splitlines()]
     sealed = forge.sealed(
-        team,
-        encode(ClassifierPredictions(dict.fromkeys(cases, said))),
-        "observation/p/new",
-        "custodian",
+        team, encode(ClassifierPredictions(dict.fromkeys(cases, said))), "observation/p/new", "custodian"
     )
     digest = forge.view(team).state.get_existing(PLANS, "p").terms.compute_plan_terms_digest()
     forge.forge(
-        team,
-        heldout.ObservationSealed("p", digest, "new", sealed, ObservationTotals("predictions", 200, 200), sealed),
+        team, heldout.ObservationSealed("p", digest, "new", sealed, ObservationTotals("predictions", 200, 200), sealed)
     )
     team.refused(reason, "admit", "p")
 
@@ -247,17 +230,11 @@ def test_abstention_calibration_and_risk_against_coverage():
     path = samples.write("a.csv", "\n".join(["Case;Prediction;Confidence", *said]))
     scope = ok("rehearse", plan(), cases, RECORDS, f"--arm=new={path}")["arms"]["new"]["scopes"]["all"]
     assert scope["counts"] == {"correct": 3, "wrong": 2, "abstained": 1}
-    assert (
-        rate(scope["classes"]["ünï"], "recall"),
-        rate(scope["classes"]["ünï"], "precision"),
-    ) == ((2, 4), (2, 3))
+    assert (rate(scope["classes"]["ünï"], "recall"), rate(scope["classes"]["ünï"], "precision")) == ((2, 4), (2, 3))
     assert scope["confusion"]["ünï"] == {"ünï": 2, "b": 1, "(abstained)": 1}
     # (|2.7 - 2| + |1.2 - 1|) / 5, and (2 * 0.01 + 0.81 + 0.16 + 0.36) / 5.
     assert (scope["calibration"]["expected_error"], scope["calibration"]["brier"]) == (0.18, 0.27)
-    assert [(p["coverage"], p["risk"]) for p in scope["risk_coverage"]] == [
-        (0.5, 0.333333),
-        (0.833333, 0.4),
-    ]
+    assert [(p["coverage"], p["risk"]) for p in scope["risk_coverage"]] == [(0.5, 0.333333), (0.833333, 0.4)]
 
 
 @pytest.mark.parametrize(
@@ -268,10 +245,7 @@ def test_abstention_calibration_and_risk_against_coverage():
         ({"top": "[minimum]\nper_slice = 51"}, "Slice short has 50"),
         ({"top": 'blocking_slices = ["shrot"]'}, "Slice shrot needs"),
         ({"gates": "[gates.classes.Eggs]\nrecall = { at_least = 0.5 }"}, "Class eggs needs"),
-        (
-            {"gates": "accuracy = { at_least = 0.9 }\nrecall = { at_least = 0.97 }"},
-            "Class ham needs",
-        ),
+        ({"gates": "accuracy = { at_least = 0.9 }\nrecall = { at_least = 0.97 }"}, "Class ham needs"),
     ],
 )
 def test_too_few_cases_are_found_before_the_spend(team, options, words):
@@ -285,10 +259,7 @@ def test_every_number_is_given_per_slice_and_only_a_blocking_one_decides(team, b
     score = spent(team, new=range(0, 80, 8), old=range(2, 82, 8), top=top, margin=0.06).ok("score", "p")
     scope = score["arms"]["new"]["scopes"]["all"]
     short = scope["slices"]["short"]
-    assert (rate(short, "accuracy"), rate(short["classes"]["ham"], "recall")) == (
-        (40, 50),
-        (15, 25),
-    )
+    assert (rate(short, "accuracy"), rate(short["classes"]["ham"], "recall")) == ((40, 50), (15, 25))
     assert (scope["distinct"]["accuracy"], "decision" in short) == ({"groups": 20}, False)
     assert (scope["decision"], score["comparison"]["non_inferior"]) == (("NO-GO", False) if blocks else ("GO", True))
     tests = {test["slice"]: (test["passed"], test["blocks"]) for test in score["comparison"]["tests"]}
@@ -308,13 +279,9 @@ def test_a_class_has_gates_of_its_own(team):
 def test_the_overfitting_gap_stands_beside_each_figure(team):
     development = table("development.csv", start=1000)
     perfect = samples.write(
-        "d.csv",
-        "case,prediction\n" + "".join(f"r{n},{records.label(n)}\n" for n in range(1000, 1200)),
+        "d.csv", "case,prediction\n" + "".join(f"r{n},{records.label(n)}\n" for n in range(1000, 1200))
     )
-    samples.write(
-        "rehearsal.json",
-        cli("rehearse", plan(), development, RECORDS, f"--arm=new={perfect}", "--json").out,
-    )
+    samples.write("rehearsal.json", cli("rehearse", plan(), development, RECORDS, f"--arm=new={perfect}", "--json").out)
     scope = spent(team, new=range(0, 20, 2), arm='development = "rehearsal.json"').ok("score", "p")["arms"]["new"][
         "scopes"
     ]["all"]

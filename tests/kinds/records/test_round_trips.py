@@ -255,10 +255,7 @@ def test_a_file_joined_from_a_rounded_and_an_exact_one_is_searched(team):
 
 @pytest.mark.parametrize(("proposed", "approved"), list(itertools.product([(0, 1), (1, 0)], repeat=2)))
 def test_a_freeze_and_its_copy_that_wait_together_never_leave_it_available(team, proposed, approved):
-    commands = [
-        ("freeze", "pop", save(measured(), "to_json", "a.txt")),
-        ("influence", save(measured(), "to_csv")),
-    ]
+    commands = [("freeze", "pop", save(measured(), "to_json", "a.txt")), ("influence", save(measured(), "to_csv"))]
     proposals = {at: team.ok(*commands[at], RECORDS)["proposal"] for at in proposed}
     for at in approved:
         team.cli("approve", proposals[at], "--conflicts=none", by="reviewer")

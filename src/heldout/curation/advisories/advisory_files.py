@@ -8,11 +8,7 @@ from typing import Any, Literal, get_args
 import msgspec
 
 from heldout import progress
-from heldout.curation.advisories.advisory import (
-    ParsedAdvisories,
-    SecurityAdvisory,
-    UnusableAdvisory,
-)
+from heldout.curation.advisories.advisory import ParsedAdvisories, SecurityAdvisory, UnusableAdvisory
 from heldout.curation.advisories.fix_table import parse_advisories_from_csv
 from heldout.curation.advisories.ossf_advisories import parse_ossf_advisory
 from heldout.curation.advisories.osv import OsvRecord, parse_osv_record
@@ -39,8 +35,7 @@ def read_advisories(path: PathName, format: AdvisoryFileFormat | None = None) ->
     """Read the advisories in a file or folder. Raise only if all of it is unreadable or empty."""
     if format not in (None, *get_args(AdvisoryFileFormat)):
         raise BadValue(
-            f"{quote_value(str(format))} is not a format.",
-            f"Use one of: {format_list(get_args(AdvisoryFileFormat))}.",
+            f"{quote_value(str(format))} is not a format.", f"Use one of: {format_list(get_args(AdvisoryFileFormat))}."
         )
     path = Path(path)
     found = _read_advisory_dir(path, format) if path.is_dir() else _read_advisory_file(path, format)
@@ -52,11 +47,7 @@ def read_advisories(path: PathName, format: AdvisoryFileFormat | None = None) ->
             message = f"{advisory.source}: its id is also at {first.source}."
             broken.append(
                 UnusableAdvisory(
-                    advisory.id,
-                    "duplicate_id",
-                    message,
-                    advisory.all_fix_commit_hashes,
-                    advisory.repository,
+                    advisory.id, "duplicate_id", message, advisory.all_fix_commit_hashes, advisory.repository
                 )
             )
     if not (fixes or broken):
@@ -91,9 +82,7 @@ def _read_advisory_file(file: Path, format: AdvisoryFileFormat | None) -> Iterat
     else:
         raise _make_not_an_advisory_error(str(file), format)
     yield from _parse_osv_or_ossf_advisories(
-        [record for document in documents for record in _unwrap_advisory_json_list(document)],
-        file,
-        format,
+        [record for document in documents for record in _unwrap_advisory_json_list(document)], file, format
     )
 
 
@@ -128,10 +117,7 @@ def _parse_osv_or_ossf_advisories(
             message = f"{where}: this is not {_ADVISORY_FORMAT_DISPLAY_NAMES[kind]}. {error}."
             name = name if name and isinstance(name, str) else unnamed
             yield UnusableAdvisory(
-                name,
-                "bad_shape",
-                message,
-                find_commit_hashes_in_text(" ".join(_iter_nested_json_strings(record))),
+                name, "bad_shape", message, find_commit_hashes_in_text(" ".join(_iter_nested_json_strings(record)))
             )
 
 
@@ -155,7 +141,5 @@ def _iter_nested_json_strings(record: object, depth: int = 8) -> Iterator[str]:
 def _make_not_an_advisory_error(where: str, format: Literal["osv", "ossf"] | None) -> BadInput:
     table = "" if format else ', or a table with a "commit" column'
     return BadInput(
-        "not_an_advisory",
-        f"{where}: this is not {_ADVISORY_FORMAT_DISPLAY_NAMES[format]}{table}.",
-        "Check the file.",
+        "not_an_advisory", f"{where}: this is not {_ADVISORY_FORMAT_DISPLAY_NAMES[format]}{table}.", "Check the file."
     )

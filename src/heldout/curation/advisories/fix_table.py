@@ -11,21 +11,13 @@ from heldout.curation.advisories.advisory import SecurityAdvisory, UnusableAdvis
 from heldout.curation.licences import spdx
 from heldout.custody.reservations.repository_names import canonicalize_repository_name
 from heldout.files import spelling
-from heldout.files.commit_links import (
-    derive_clone_url,
-    find_commit_hashes_in_text,
-    parse_commit_id,
-    parse_commit_url,
-)
+from heldout.files.commit_links import derive_clone_url, find_commit_hashes_in_text, parse_commit_id, parse_commit_url
 from heldout.files.spelling import BadValue
 from heldout.files.tables import CsvTableReader
 from heldout.kinds.detection.cases.case_table import CASE_TABLE_COLUMN_ALIASES
 
 _OPTIONAL_FIX_CSV_COLUMNS = ("repository", "id", "cwe", "family", "ecosystem", "licence", "license")
-_FIX_CSV_COLUMN_CORRECTIONS = {
-    **CASE_TABLE_COLUMN_ALIASES,
-    **dict.fromkeys(("cve", "cve_id", "advisory"), "id"),
-}
+_FIX_CSV_COLUMN_CORRECTIONS = {**CASE_TABLE_COLUMN_ALIASES, **dict.fromkeys(("cve", "cve_id", "advisory"), "id")}
 
 
 def parse_advisories_from_csv(text: str, path: Path) -> Iterator[SecurityAdvisory | UnusableAdvisory]:

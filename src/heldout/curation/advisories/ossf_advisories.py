@@ -33,9 +33,5 @@ def parse_ossf_advisory(cve: OssfCveEntry, where: str) -> SecurityAdvisory | Unu
             canonicalize_repository_name(cve.repository),
         )
         return UnusableAdvisory(
-            cve.CVE,
-            error.reason,
-            error.prefix_error_with_location(where).message,
-            commits,
-            repository,
+            cve.CVE, error.reason, error.prefix_error_with_location(where).message, commits, repository
         )

@@ -13,12 +13,7 @@ import msgspec
 from heldout.curation.advisories.advisory import SecurityAdvisory, UnusableAdvisory
 from heldout.custody.reservations.repository_names import canonicalize_repository_name
 from heldout.files import spelling
-from heldout.files.commit_links import (
-    derive_clone_url,
-    find_commit_hashes_in_text,
-    parse_commit_id,
-    parse_commit_url,
-)
+from heldout.files.commit_links import derive_clone_url, find_commit_hashes_in_text, parse_commit_id, parse_commit_url
 from heldout.files.spelling import BadValue
 
 _NON_FIX_OSV_REFERENCE_TYPES = {"INTRODUCED", "EVIDENCE", "DETECTION"}
@@ -89,11 +84,7 @@ def parse_osv_record(record: OsvRecord, where: str) -> Iterator[SecurityAdvisory
             commits = find_commit_hashes_in_text(" ".join(mentions.fixed))
             repository = canonicalize_repository_name(mentions.url)
             yield UnusableAdvisory(
-                record.id,
-                error.reason,
-                error.prefix_error_with_location(where).message,
-                commits,
-                repository,
+                record.id, error.reason, error.prefix_error_with_location(where).message, commits, repository
             )
 
 

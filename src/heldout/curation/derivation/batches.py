@@ -10,10 +10,7 @@ from heldout import progress
 from heldout.clones.clone import Clone
 from heldout.clones.clone_folder import open_git_clone
 from heldout.curation.advisories.advisory import ParsedAdvisories, SecurityAdvisory
-from heldout.curation.derivation.derive import (
-    derive_candidate_from_advisory,
-    derive_repo_licence_and_sample,
-)
+from heldout.curation.derivation.derive import derive_candidate_from_advisory, derive_repo_licence_and_sample
 from heldout.curation.licences.repository_licence import is_permissive_licence
 from heldout.curation.licences.spdx import SPDX_NOASSERTION
 from heldout.curation.review_state import CurationCandidatesAndReviews

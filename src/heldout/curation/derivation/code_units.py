@@ -70,8 +70,7 @@ class SourceFileOutline:
             elif name or self._is_callback_its_own_code_unit(lines, around[-1][1] if around else None):
                 within = tuple(
                     filter(
-                        None,
-                        (_read_ast_node_identifier(n, "name") for n in _iter_ast_node_and_ancestors(node.parent)),
+                        None, (_read_ast_node_identifier(n, "name") for n in _iter_ast_node_and_ancestors(node.parent))
                     )
                 )
                 units.append(self._make_code_unit_from_lines(name or ANONYMOUS_NAME, lines)._replace(within=within))
@@ -112,10 +111,7 @@ def _get_function_name_and_line_range(function: Node) -> tuple[str, range]:
         _find_non_wrapper_ast_parent(function),
     )
     if holder.type in _NAME_FIELD_BY_AST_NODE_TYPE:
-        name, first = (
-            name or _read_ast_node_identifier(holder, _NAME_FIELD_BY_AST_NODE_TYPE[holder.type]),
-            holder,
-        )
+        name, first = (name or _read_ast_node_identifier(holder, _NAME_FIELD_BY_AST_NODE_TYPE[holder.type]), holder)
     elif holder.type == "export_statement":
         name = name or "default"
     elif holder.type == "decorated_definition":
@@ -144,8 +140,7 @@ def _is_js_module_wrapper_function(function: Node) -> bool:
 
 def _find_non_wrapper_ast_parent(node: Node) -> Node:
     return next(
-        (n for n in _iter_ast_node_and_ancestors(node.parent) if n.type not in _WRAPPER_EXPRESSION_NODE_TYPES),
-        node,
+        (n for n in _iter_ast_node_and_ancestors(node.parent) if n.type not in _WRAPPER_EXPRESSION_NODE_TYPES), node
     )
 
 

@@ -20,11 +20,7 @@ from heldout.curation.derivation.source_files import (
 )
 from heldout.curation.licences.repository_licence import detect_licence, is_licence_file
 from heldout.curation.licences.spdx import SPDX_NOASSERTION
-from heldout.curation.sealed_records import (
-    CandidateSecurityFix,
-    PatchedFunctionLocation,
-    RepoLicenceAndSampledCommits,
-)
+from heldout.curation.sealed_records import CandidateSecurityFix, PatchedFunctionLocation, RepoLicenceAndSampledCommits
 from heldout.errors import BadInput
 from heldout.kinds.detection.families import CweFamilyTable
 from heldout.ledger.encoding import MAX_TEXT_FIELD_CHARS

@@ -8,11 +8,7 @@ from typing import NamedTuple
 from heldout.clones.clone import Clone
 from heldout.clones.commit_history import GitCommitRange, order_fix_commits
 from heldout.clones.diffs import ChangedFile, list_changed_files
-from heldout.curation.derivation.sites import (
-    BeforeAfterCodeLocations,
-    FunctionLocation,
-    SourceFileVersionComparison,
-)
+from heldout.curation.derivation.sites import BeforeAfterCodeLocations, FunctionLocation, SourceFileVersionComparison
 from heldout.curation.derivation.source_files import (
     SourceFileSkipReason,
     find_reason_to_skip_path,
@@ -99,9 +95,7 @@ def _add_locations_of_missing_code(
 
 
 def _keep_changes_made_by_fix_commits(
-    clone: Clone,
-    whole: GitCommitRange,
-    steps: dict[GitCommitRange, list[SourceFileVersionComparison]],
+    clone: Clone, whole: GitCommitRange, steps: dict[GitCommitRange, list[SourceFileVersionComparison]]
 ) -> list[BeforeAfterCodeLocations]:
     """Return the changes between a fix's first and last commits that its own commits made."""
     old: set[FunctionLocation] = set()
@@ -138,9 +132,7 @@ def _trace_functions_to_other_commit(
     return found | {site for site in sites if site.path not in moved}
 
 
-def _sort_unique_code_locations(
-    sites: Iterable[FunctionLocation | None],
-) -> tuple[FunctionLocation, ...]:
+def _sort_unique_code_locations(sites: Iterable[FunctionLocation | None]) -> tuple[FunctionLocation, ...]:
     found = set(filter(None, sites))
     return tuple(sorted(found, key=lambda s: (s.path, s.line, s.end_line, s.function)))
 

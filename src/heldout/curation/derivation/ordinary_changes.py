@@ -15,11 +15,7 @@ from heldout.curation.derivation.source_files import (
     read_source_before_and_after,
 )
 from heldout.curation.derivation.syntax import has_python_2_only_syntax
-from heldout.curation.sealed_records import (
-    CandidateSecurityFix,
-    SampledNonSecurityCommit,
-    make_file_line_range,
-)
+from heldout.curation.sealed_records import CandidateSecurityFix, SampledNonSecurityCommit, make_file_line_range
 from heldout.kinds.detection.case_labels import FileLineRange
 
 _SourceFilesWithDiffHunks = list[tuple[SourceFileBeforeAndAfter, list[DiffHunk]]]
@@ -49,10 +45,7 @@ def sample_non_security_commits(
     }
     related = known | {commit for fix in fixes for commit in _git_blame_vulnerable_lines(clone, fix)}
     excluded = {mainline.brought_by[commit] for commit in related if commit in mainline.brought_by}
-    order = sorted(
-        mainline.parent.keys() - excluded,
-        key=lambda commit: hmac.digest(key, commit.encode(), "sha256"),
-    )
+    order = sorted(mainline.parent.keys() - excluded, key=lambda commit: hmac.digest(key, commit.encode(), "sha256"))
     copies = _fingerprint_known_fix_patches(clone, known, fixes, ecosystem)
 
     def generate_changes() -> Iterator[SampledNonSecurityCommit]:
@@ -106,10 +99,7 @@ def _group_changed_lines_into_ranges(lines: set[int], sites: list[tuple[int, int
 
 
 def _fingerprint_known_fix_patches(
-    clone: Clone,
-    known: set[str],
-    fixes: Sequence[SecurityFixChanges | CandidateSecurityFix],
-    ecosystem: str | None,
+    clone: Clone, known: set[str], fixes: Sequence[SecurityFixChanges | CandidateSecurityFix], ecosystem: str | None
 ) -> set[_PatchFingerprint]:
     """Return the fingerprints that a cherry-pick, squash or revert of a known commit would have."""
     steps = {(fix.before, fix.after) for fix in fixes}

@@ -25,8 +25,7 @@ _CONTEXT_LINES, _MAX_LINE_CHARS = 3, 2000
 def format_fix_as_unified_diff(clone: Clone, fix: SecurityFixChanges, max_chars: int = MAX_PATCH_CHARS) -> str:
     """Return a fix's unified diff, cut off with a notice after `max_chars` characters."""
     files = sorted(
-        list_changed_files(clone, fix.before, fix.after),
-        key=lambda f: _rank_file_for_diff_order(clone, fix, f),
+        list_changed_files(clone, fix.before, fix.after), key=lambda f: _rank_file_for_diff_order(clone, fix, f)
     )
     patch = ""
     for done, file in enumerate(files):
@@ -51,10 +50,7 @@ def _rank_file_for_diff_order(clone: Clone, fix: SecurityFixChanges, file: Chang
 def _format_file_diff(clone: Clone, fix: SecurityFixChanges, file: ChangedFile) -> Iterator[str]:
     yield f"--- a/{file.old.path}" if file.old else "--- /dev/null"
     yield f"+++ b/{file.new.path}" if file.new else "+++ /dev/null"
-    old, new = (
-        _read_git_blob_text_lines(clone, file.old),
-        _read_git_blob_text_lines(clone, file.new),
-    )
+    old, new = (_read_git_blob_text_lines(clone, file.old), _read_git_blob_text_lines(clone, file.new))
     if old is None or new is None:
         yield "[Not shown: binary, too large, a submodule, or not in the clone.]"
         return

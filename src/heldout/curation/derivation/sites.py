@@ -74,8 +74,7 @@ class SourceFileVersionComparison:
         self, old: FunctionOrStatementSpan | None, new: FunctionOrStatementSpan | None
     ) -> BeforeAfterCodeLocations:
         return BeforeAfterCodeLocations(
-            old and _make_function_location(self.old, old),
-            new and _make_function_location(self.new, new),
+            old and _make_function_location(self.old, old), new and _make_function_location(self.new, new)
         )
 
 
@@ -99,9 +98,7 @@ def _match_old_to_new_code_units(
     return partners
 
 
-def _index_functions_by_unique_name(
-    outline: SourceFileOutline,
-) -> dict[tuple[str, ...], FunctionOrStatementSpan]:
+def _index_functions_by_unique_name(outline: SourceFileOutline) -> dict[tuple[str, ...], FunctionOrStatementSpan]:
     named = defaultdict(list)
     for unit in outline.units:
         if unit.name not in (MODULE_LEVEL, ANONYMOUS_NAME):

@@ -110,10 +110,7 @@ def _detect_programming_language(clone: Clone, entry: GitTreeEntry) -> SourceLan
     if suffix or clone.read_git_object_size(entry.id) > MAX_DIFF_FILE_BYTES:
         return _LANGUAGE_BY_SUFFIX.get(suffix)
     start = clone.read_git_object(entry.id)[:200]
-    return next(
-        (name for name, shebang in _SHEBANG_PATTERN_BY_LANGUAGE.items() if re.match(shebang, start)),
-        None,
-    )
+    return next((name for name, shebang in _SHEBANG_PATTERN_BY_LANGUAGE.items() if re.match(shebang, start)), None)
 
 
 def _is_generated_or_minified_code(lines: list[bytes]) -> bool:

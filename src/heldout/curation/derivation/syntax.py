@@ -58,8 +58,7 @@ def parse_source_code(source: SourceFileContents) -> ParsedSourceCode:
     if root.has_error and language == "javascript" and not (typed := _parse_syntax_tree("tsx", data)).has_error:
         root, language = typed, "tsx"
     query = _compile_tree_sitter_query(
-        language,
-        _PYTHON_TREE_SITTER_QUERY if language == "python" else _JAVASCRIPT_TREE_SITTER_QUERY,
+        language, _PYTHON_TREE_SITTER_QUERY if language == "python" else _JAVASCRIPT_TREE_SITTER_QUERY
     )
     found = tree_sitter.QueryCursor(query).captures(root)
     functions = sorted(found.get("function", []), key=lambda f: (f.start_byte, -f.end_byte))

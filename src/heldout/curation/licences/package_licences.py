@@ -50,10 +50,7 @@ def _read_npm_licences(text: str) -> list[str]:
 
 def _read_pyproject_licences(text: str) -> list[str]:
     document = msgspec.convert(parse_toml(text, Path("pyproject.toml")), _PyprojectTomlSchema)
-    return [
-        *_list_python_project_licences(document.project),
-        *_list_python_project_licences(document.tool.poetry),
-    ]
+    return [*_list_python_project_licences(document.project), *_list_python_project_licences(document.tool.poetry)]
 
 
 def _read_setup_cfg_licences(text: str) -> list[str]:

@@ -8,14 +8,8 @@ import re
 from collections.abc import Iterable, Mapping
 
 from heldout.curation.licences import spdx
-from heldout.curation.licences.licence_texts import (
-    identify_licences_in_text,
-    is_permissive_licence_title,
-)
-from heldout.curation.licences.package_licences import (
-    LICENCE_READER_BY_PACKAGE_FILE,
-    read_declared_licences,
-)
+from heldout.curation.licences.licence_texts import identify_licences_in_text, is_permissive_licence_title
+from heldout.curation.licences.package_licences import LICENCE_READER_BY_PACKAGE_FILE, read_declared_licences
 from heldout.curation.licences.spdx import SPDX_NOASSERTION
 from heldout.files.spelling import BadValue
 
@@ -42,8 +36,7 @@ def is_permissive_licence(expression: str) -> bool:
         return False
     while "(" in rest:
         rest = _INNERMOST_PARENTHESES_PATTERN.sub(
-            lambda group: "MIT" if _has_permissive_licence_option(group[1]) else SPDX_NOASSERTION,
-            rest,
+            lambda group: "MIT" if _has_permissive_licence_option(group[1]) else SPDX_NOASSERTION, rest
         )
     return _has_permissive_licence_option(rest)
 

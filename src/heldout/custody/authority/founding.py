@@ -33,9 +33,7 @@ class LedgerCreated(Event, frozen=True, tag="ledger.created/1"):
     def apply_event_to_state(self, step: Step) -> str:
         if not any(row.name == step.actor and "custodian" in row.roles for row in self.actors):
             raise Refused(
-                "founder_not_custodian",
-                "Whoever creates a ledger must be a custodian.",
-                "Name them with --as.",
+                "founder_not_custodian", "Whoever creates a ledger must be a custodian.", "Name them with --as."
             )
         has_reviewer = any(a.name != step.actor and "reviewer" in a.roles for a in self.actors)
         if self.solo == has_reviewer:

@@ -13,11 +13,7 @@ from heldout.custody.authority.actors import (
     is_grant_active,
     walk_delegation_chain,
 )
-from heldout.custody.authority.key_changes import (
-    ActorEvent,
-    add_actor_public_key,
-    require_signing_key_id,
-)
+from heldout.custody.authority.key_changes import ActorEvent, add_actor_public_key, require_signing_key_id
 from heldout.custody.base_events import ReviewedEvent
 from heldout.custody.model import get_or_refuse
 from heldout.custody.reviews.review_policy import require_custodian_and_reviewers
@@ -165,11 +161,7 @@ def is_delegator_of_grant(state: State, actor: str, grant: int) -> bool:
 
 
 def _change_grant_status(
-    step: Step,
-    actor: str,
-    grant_id: int,
-    before: tuple[GrantLifecycleStatus, ...],
-    becomes: GrantLifecycleStatus,
+    step: Step, actor: str, grant_id: int, before: tuple[GrantLifecycleStatus, ...], becomes: GrantLifecycleStatus
 ) -> None:
     grant = get_or_refuse(step.state, GRANTS_TABLE, str(grant_id))
     if grant.actor != actor or grant.state not in before:

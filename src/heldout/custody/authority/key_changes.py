@@ -40,11 +40,7 @@ def add_actor_public_key(step: Step, name: str, key: SshPublicKeyString, vouched
             "Make another with `heldout keygen NAME`.",
         )
     if not is_valid_public_key(key):
-        raise Refused(
-            "key_unusable",
-            f"{name}'s key is not a valid Ed25519 point.",
-            "Copy the .pub file again.",
-        )
+        raise Refused("key_unusable", f"{name}'s key is not a valid Ed25519 point.", "Copy the .pub file again.")
     actor = step.state.get(ACTORS_TABLE, name) or Actor(name, ())
     keys = (*actor.keys, ActorPublicKey(step.position, key, vouched_by))
     step.state.put(ACTORS_TABLE, name, replace(actor, keys=keys))

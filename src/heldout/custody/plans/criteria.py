@@ -14,16 +14,7 @@ from heldout.custody.base_events import DirectlyRecordedEvent, ReviewedEvent
 from heldout.custody.model import PLANS, PlanEvent, get_or_refuse
 from heldout.custody.reviews.review_policy import require_no_conflict_of_interest
 from heldout.errors import BadInput, Refused, format_list
-from heldout.ledger.encoding import (
-    Count,
-    Digest,
-    Name,
-    Record,
-    Text,
-    UtcTimestampString,
-    digest,
-    encode,
-)
+from heldout.ledger.encoding import Count, Digest, Name, Record, Text, UtcTimestampString, digest, encode
 from heldout.ledger.events import Step, get_event_provenance
 from heldout.ledger.state import State, Table
 
@@ -173,12 +164,7 @@ class CriterionReviewed(_CriterionEvent, frozen=True, tag="criterion.reviewed/1"
         key = f"{self.plan}/{self.criterion}"
         others = (other for other in state.get(_CRITERION_REVIEWS_TABLE, key) or () if other.actor != step.actor)
         review = CriterionReview(
-            step.position,
-            step.actor,
-            step.time,
-            self.holds,
-            self.until,
-            policy.compute_policy_digest(),
+            step.position, step.actor, step.time, self.holds, self.until, policy.compute_policy_digest()
         )
         state.put(_CRITERION_REVIEWS_TABLE, key, (*others, review))
         return "reviewed"

@@ -84,11 +84,7 @@ def format_independent_unit_count(count: int, unit: IndependenceUnit) -> str:
 
 
 def passes_gate(
-    confidence: str,
-    metric: Metric,
-    bound: str,
-    sample: ClusteredHitMissSample,
-    unit: IndependenceUnit = "case",
+    confidence: str, metric: Metric, bound: str, sample: ClusteredHitMissSample, unit: IndependenceUnit = "case"
 ) -> bool:
     """Return whether a sample passes a gate, judged unrounded. An empty sample never does."""
     definition = METRICS[metric]
@@ -140,11 +136,7 @@ def require_min_independent_units(terms: Terms, units: int | None) -> None:
 
 
 def make_too_few_cases_error(
-    terms: Terms,
-    faults: list[str],
-    gates: list[GateMistakeAllowance],
-    confidences: Mapping[str, str],
-    advice: str,
+    terms: Terms, faults: list[str], gates: list[GateMistakeAllowance], confidences: Mapping[str, str], advice: str
 ) -> Insufficient:
     if terms.scopes == (WHOLE_POPULATION_SCOPE_NAME,):  # Each fault then starts with a word, not a scope's name.
         faults = [fault[0].upper() + fault[1:] for fault in faults]
@@ -172,12 +164,7 @@ def _compute_scope_mistake_allowances(terms: Terms, scope: str, census: Census) 
     for name in sorted(names) if terms.population_kind_rules.class_metrics else ():
         cases = counts.classes.get(encode_class_or_slice_name(name), 0)
         for metric, bound in sorted(terms.get_gate_bounds(name).items()):
-            gates.append(
-                replace(
-                    _compute_gate_mistake_allowance(terms, scope, metric, bound, cases),
-                    of_class=name,
-                )
-            )
+            gates.append(replace(_compute_gate_mistake_allowance(terms, scope, metric, bound, cases), of_class=name))
     yield from gates
     # Only a slice's size is public, so this is the most that it could have of any denominator.
     claims = dict.fromkeys((gate.metric, gate.bound) for gate in gates if gate.metric != "ordinary_alarm_rate")
@@ -202,10 +189,7 @@ def _compute_unproved_cases_allowed(
 
 
 def _describe_unmet_case_minimums(terms: Terms, scope: str, census: Census) -> Iterator[str]:
-    counts, least = (
-        census.scopes.get(scope, _EMPTY_SCOPE_CENSUS),
-        terms.minimum or MinimumCaseCounts(0, 0, 0),
-    )
+    counts, least = (census.scopes.get(scope, _EMPTY_SCOPE_CENSUS), terms.minimum or MinimumCaseCounts(0, 0, 0))
     whole, slices = describe_stratum(scope), counts.slices or {}
     distinct = sum(counts.classes.values()) - counts.remarks.get("repeated", 0)
     sizes = [(whole, distinct, max(least.cases, 1))]

@@ -79,9 +79,7 @@ METRICS: dict[str, MetricDefinition] = {
         if_never="none",
         if_always="all",
         of_cases=DetectionMetricCallbacks(
-            lambda sheet: sheet.vulnerable,
-            lambda sheet, case: sheet.is_case_flagged(case),
-            is_shown=lambda _: True,
+            lambda sheet: sheet.vulnerable, lambda sheet, case: sheet.is_case_flagged(case), is_shown=lambda _: True
         ),
         of_records="class",
     ),

@@ -54,10 +54,7 @@ class StageMetricCounts(Record, frozen=True):
             units = {key: count for key, count in units.items() if key[0] and count}
             frame = self.frame if self.frame and 0 < self.frame[0] <= self.frame[1] else None
             sample = ClusteredHitMissSample(units, self.alike or 0, frame)
-        adds_up = (sample.total_hit_count, sample.total_case_count) == (
-            self.hits,
-            self.of,
-        ) and sample.alike >= self.of
+        adds_up = (sample.total_hit_count, sample.total_case_count) == (self.hits, self.of) and sample.alike >= self.of
         return adds_up and passes_gate(confidence, self.metric, bound, sample, self.unit or "case")
 
 

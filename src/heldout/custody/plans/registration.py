@@ -11,25 +11,16 @@ from heldout.custody.base_events import PopulationEvent, ReviewedEvent
 from heldout.custody.model import PLANS, POPULATIONS, Plan, Population, require_available_population
 from heldout.custody.plans.constant_answers import refuse_trivially_passable_gates
 from heldout.custody.plans.contracts import register_evidence_contract
-from heldout.custody.plans.gates import (
-    require_enough_cases_for_gates,
-    require_min_independent_units,
-)
+from heldout.custody.plans.gates import require_enough_cases_for_gates, require_min_independent_units
 from heldout.custody.plans.plan_cautions import (
     list_authorization_blockers,
     list_plan_terms_cautions,
     list_stage_readiness_cautions,
 )
 from heldout.custody.plans.terms import Terms
-from heldout.custody.plans.tries import (
-    find_earlier_plans_of_same_build,
-    find_max_confidence_by_scope,
-)
+from heldout.custody.plans.tries import find_earlier_plans_of_same_build, find_max_confidence_by_scope
 from heldout.custody.populations.lifecycle import PlanEnded, PopulationOpened
-from heldout.custody.reservations.lineage import (
-    list_arm_files_influenced_by_cases,
-    refuse_arm_influenced_by_cases,
-)
+from heldout.custody.reservations.lineage import list_arm_files_influenced_by_cases, refuse_arm_influenced_by_cases
 from heldout.errors import Refused, format_count
 from heldout.ledger.chain import View
 from heldout.ledger.encoding import Name
@@ -74,11 +65,7 @@ class PlanRegistered(ReviewedEvent, frozen=True, tag="plan.registered/1"):
             )
             # The plan that the arms saw stays on record under its name.
             if terms.name != population.plan:
-                step.state.put(
-                    PLANS,
-                    terms.name,
-                    Plan(terms, terms.compute_plan_terms_digest(), "void", step.position),
-                )
+                step.state.put(PLANS, terms.name, Plan(terms, terms.compute_plan_terms_digest(), "void", step.position))
             return "void"
         if population.plan and population.plan != terms.name:
             step.queue_follow_up_event(PlanEnded(population.plan, "replaced"))

@@ -44,10 +44,7 @@ def find_max_confidence_by_scope(terms: Terms, tries: EarlierPlanNamesByArmAndSc
     """Return, for each claimed scope, the highest confidence at which any arm is judged."""
     arms = terms.list_candidate_arms() or [""]
     return {
-        scope: max(
-            (compute_adjusted_confidence_level(terms, tries, arm, scope) for arm in arms),
-            key=Decimal,
-        )
+        scope: max((compute_adjusted_confidence_level(terms, tries, arm, scope) for arm in arms), key=Decimal)
         for scope in terms.scopes
     }
 

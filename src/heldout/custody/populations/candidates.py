@@ -48,10 +48,7 @@ CURATION_FREEZE_POSITIONS_TABLE = Table("curated", int)
 
 def list_valid_curation_entries(state: State, name: str) -> list[SealedCurationEntry]:
     """Return the parts of a curation whose author's grant and key are still valid."""
-    pieces, strict = (
-        state.get(CURATION_ENTRIES_TABLE, name),
-        get_review_policy(state).conflicts_disqualify,
-    )
+    pieces, strict = (state.get(CURATION_ENTRIES_TABLE, name), get_review_policy(state).conflicts_disqualify)
     if pieces is None:
         raise BadInput(
             "no_such_curation",
@@ -64,8 +61,7 @@ def list_valid_curation_entries(state: State, name: str) -> list[SealedCurationE
 def snapshot_curation(state: State, name: str) -> CurationSnapshot:
     # A model's opinion never decides, so no freeze rests on one.
     return CurationSnapshot(
-        name,
-        tuple(p.position for p in list_valid_curation_entries(state, name) if p.kind != "opinion"),
+        name, tuple(p.position for p in list_valid_curation_entries(state, name) if p.kind != "opinion")
     )
 
 

@@ -109,10 +109,7 @@ class PopulationFrozen(PopulationEvent, ReviewedEvent, frozen=True, tag="populat
         )
         step.state.put(POPULATIONS, self.population, population)
         store_repository_name_lists(step.state, self.get_repository_name_lists())
-        for table, part in (
-            (SEALED_INPUT_PATHS_TABLE, self.files),
-            (SEALED_CASE_IDENTIFIERS_TABLE, self.identifiers),
-        ):
+        for table, part in ((SEALED_INPUT_PATHS_TABLE, self.files), (SEALED_CASE_IDENTIFIERS_TABLE, self.identifiers)):
             if part:
                 step.state.put(table, self.population, part)
         return population.state
@@ -130,12 +127,7 @@ class PopulationFrozen(PopulationEvent, ReviewedEvent, frozen=True, tag="populat
         return *super().list_referenced_artifacts(), self.keys, *sketch
 
     def get_event_sealed_fields(self) -> Mapping[SealedPartKind, Sealed | None]:
-        return {
-            "manifest": self.manifest,
-            "labels": self.labels,
-            "files": self.files,
-            "identifiers": self.identifiers,
-        }
+        return {"manifest": self.manifest, "labels": self.labels, "files": self.files, "identifiers": self.identifiers}
 
     def count_frozen_repositories(self, view: View) -> int:
         has_repositories = self.kind.population_kind_rules.has_repositories

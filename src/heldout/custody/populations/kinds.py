@@ -144,10 +144,7 @@ def load_population_kind_plugin(kind: type[_PopulationKindBase], part: str) -> A
 
 def find_population_kind_rules(scopes: Collection[str]) -> PopulationKindRules:
     """Return the rules of the kind that has these scopes, for a plan or census on its own."""
-    kind = next(
-        (kind for kind in POPULATION_KIND_CLASSES if kind.only_scope in scopes),
-        DetectionPopulationKind,
-    )
+    kind = next((kind for kind in POPULATION_KIND_CLASSES if kind.only_scope in scopes), DetectionPopulationKind)
     rules: PopulationKindRules = load_population_kind_plugin(kind, "rules")
     return rules
 

@@ -7,11 +7,7 @@ from typing import Any, ClassVar, Literal
 
 from msgspec.structs import replace
 
-from heldout.custody.base_events import (
-    DirectlyRecordedEvent,
-    PopulationEvent,
-    ReviewedEvent,
-)
+from heldout.custody.base_events import DirectlyRecordedEvent, PopulationEvent, ReviewedEvent
 from heldout.custody.model import (
     PLANS,
     POPULATIONS,

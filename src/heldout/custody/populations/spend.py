@@ -14,10 +14,7 @@ from heldout.custody.model import (
 )
 from heldout.custody.plans.readiness import require_stages_passed
 from heldout.custody.populations.census import Scope
-from heldout.custody.reservations.identities import (
-    find_known_reservation_histories,
-    find_repo_or_record_history,
-)
+from heldout.custody.reservations.identities import find_known_reservation_histories, find_repo_or_record_history
 from heldout.custody.reservations.rosters import decode_reservation_keys
 from heldout.custody.reviews.proposals import list_pending_proposals
 from heldout.custody.runs.observations import list_observation_commitments

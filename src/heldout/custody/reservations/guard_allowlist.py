@@ -50,7 +50,6 @@ class FilesExcepted(RepositoryListEvent, frozen=True, tag="guard.excepted/1"):
     def compute_hashed_name_artifacts(self, ledger: str, read: ArtifactReaderFunction) -> dict[str, bytes]:
         return {
             self.roster.keys: encode_allowlist_digests(
-                ledger,
-                decode_repository_json_rows(read(self.roster.names), AllowedRepositoryMention),
+                ledger, decode_repository_json_rows(read(self.roster.names), AllowedRepositoryMention)
             )
         }

@@ -31,10 +31,7 @@ from heldout.custody.reservations.identities import (
     store_record_reservation_keys,
 )
 from heldout.custody.reservations.lineage import store_files_influenced_by_cases
-from heldout.custody.reservations.name_lists import (
-    describe_lookalike_repositories,
-    store_repository_name_lists,
-)
+from heldout.custody.reservations.name_lists import describe_lookalike_repositories, store_repository_name_lists
 from heldout.custody.reservations.rosters import (
     RepositoryListEvent,
     decode_repository_json_rows,
@@ -137,11 +134,7 @@ class RecordsInfluenced(ReviewedEvent, frozen=True, tag="records.influenced/1"):
             for layout in others[name]
             if set(layout) < set(self.fields)
         }
-        state.put(
-            DATASET_COLUMN_NAMES_TABLE,
-            f"training/{step.position}",
-            (self.fields, *sorted(narrower)),
-        )
+        state.put(DATASET_COLUMN_NAMES_TABLE, f"training/{step.position}", (self.fields, *sorted(narrower)))
         if self.sketch:
             to_search = list_contaminable_populations(state, state.get_all(NEAR_DUPLICATE_SKETCHES_TABLE))
             store_near_duplicate_sketch(state, f"training/{step.position}", self.sketch, to_search)

@@ -32,8 +32,7 @@ class RepositoryAliasPair(Record, frozen=True):
 def encode_hashed_repository_aliases(ledger: str, rows: list[RepositoryAliasPair]) -> bytes:
     keyed = [
         RepositoryAliasPair(
-            hash_canonical_repository_name(ledger, r.repository),
-            hash_canonical_repository_name(ledger, r.same_as),
+            hash_canonical_repository_name(ledger, r.repository), hash_canonical_repository_name(ledger, r.same_as)
         )
         for r in rows
     ]

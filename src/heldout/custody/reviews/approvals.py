@@ -21,10 +21,7 @@ from heldout.custody.reviews.proposals import (
     list_valid_approvals,
     require_approvable_proposal,
 )
-from heldout.custody.reviews.review_policy import (
-    count_approvals_needed,
-    require_no_conflict_of_interest,
-)
+from heldout.custody.reviews.review_policy import count_approvals_needed, require_no_conflict_of_interest
 from heldout.errors import Refused
 from heldout.ledger.encoding import Digest, Text
 from heldout.ledger.events import Step

@@ -9,11 +9,7 @@ from msgspec.structs import replace
 
 from heldout.custody.authority.actors import is_event_signer_still_authorized, require_role
 from heldout.custody.authority.grants import RoleGranted, RoleResumed, RoleRevoked, RoleSuspended
-from heldout.custody.authority.key_changes import (
-    PROPOSED_PUBLIC_KEYS_TABLE,
-    KeyCompromised,
-    KeyReplaced,
-)
+from heldout.custody.authority.key_changes import PROPOSED_PUBLIC_KEYS_TABLE, KeyCompromised, KeyReplaced
 from heldout.custody.authority.part_readers import SealedPart
 from heldout.custody.model import get_or_refuse
 from heldout.custody.plans.amendments import PlanAmended
@@ -153,11 +149,7 @@ class ProposalEvent(Event, frozen=True):
         state, name = step.state, proposal.id
         state.put(PROPOSALS_TABLE, name, replace(proposal, state=outcome))
         ids = state.get(_PENDING_PROPOSAL_IDS_TABLE, name[:2]) or frozenset()
-        state.put(
-            _PENDING_PROPOSAL_IDS_TABLE,
-            name[:2],
-            ids | {name} if outcome == "pending" else ids - {name},
-        )
+        state.put(_PENDING_PROPOSAL_IDS_TABLE, name[:2], ids | {name} if outcome == "pending" else ids - {name})
         is_recorded = outcome in ("approved", "unreviewed") and proposal.action.keeps_sealed_parts
         if is_recorded and (parts := tuple(proposal.action.list_event_sealed_parts(state))):
             state.put(APPROVED_SEALED_PARTS_TABLE, str(proposal.position), parts)
@@ -177,9 +169,7 @@ class ProposalMade(ProposalEvent, frozen=True, tag="proposal.made/1"):
         is_id_taken = get_stream_version(step.state, self.stream)
         if is_id_taken or self != make_proposal(self.action, step.state, step.position):
             raise HeadMoved(
-                "proposal_misplaced",
-                "The proposal's id or heads do not fit its position.",
-                "Propose it again.",
+                "proposal_misplaced", "The proposal's id or heads do not fit its position.", "Propose it again."
             )
         step.preview_follow_up_events(self.action)
         self.action.update_state_when_proposed(step)

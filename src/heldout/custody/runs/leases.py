@@ -31,14 +31,7 @@ from heldout.custody.runs.outcomes import (
     is_unretryable_run_end_reason,
 )
 from heldout.errors import HeadMoved, Invalid, Refused, format_count
-from heldout.ledger.encoding import (
-    Count,
-    Digest,
-    Record,
-    UtcTimestampString,
-    digest,
-    make_regex_constraint,
-)
+from heldout.ledger.encoding import Count, Digest, Record, UtcTimestampString, digest, make_regex_constraint
 from heldout.ledger.events import Step
 from heldout.ledger.sealed_part import Sealed
 from heldout.ledger.state import State, Table
@@ -145,10 +138,7 @@ class _BlindRunEvent(ArmEvent, DirectlyRecordedEvent, frozen=True):
     def _require_run_lease_held(self, step: Step) -> tuple[Terms, BlindRunProgress]:
         terms = require_unadmitted_plan(step.state, self.plan, self.plan_digest).terms
         run = step.state.get(BLIND_RUNS_TABLE, self.plan_and_arm_id)
-        if not (run and run.until) or (run.make_renewed_run_lease(), run.actor) != (
-            self.lease,
-            step.actor,
-        ):
+        if not (run and run.until) or (run.make_renewed_run_lease(), run.actor) != (self.lease, step.actor):
             raise HeadMoved(
                 "lease_lost",
                 f"This process does not own the run of {self.arm}, so nothing more was sealed.",
@@ -315,10 +305,7 @@ def is_arm_amendable(state: State, terms: Terms, arm: str) -> bool:
 
 def suggest_run_command(state: State, terms: Terms, arm: str) -> tuple[str, str]:
     """Return the `heldout` command to give next for an incomplete run, and the reason for it."""
-    run, rerun = (
-        state.get(BLIND_RUNS_TABLE, f"{terms.name}/{arm}"),
-        f"run {terms.name} --clones DIR",
-    )
+    run, rerun = (state.get(BLIND_RUNS_TABLE, f"{terms.name}/{arm}"), f"run {terms.name} --clones DIR")
     if not run or run.until:
         return rerun, "to go on"
     amendment, inspect = state.get_existing(PLANS, terms.name).amendment, f"open {terms.name} {arm}"

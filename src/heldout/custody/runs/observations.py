@@ -25,10 +25,7 @@ from heldout.custody.model import (
     require_arm_in_plan,
     require_unadmitted_plan,
 )
-from heldout.custody.plans.plan_cautions import (
-    list_authorization_blockers,
-    list_stage_readiness_cautions,
-)
+from heldout.custody.plans.plan_cautions import list_authorization_blockers, list_stage_readiness_cautions
 from heldout.custody.plans.readiness import require_stages_passed
 from heldout.custody.plans.registration import mark_population_seen
 from heldout.custody.runs.leases import (
@@ -123,9 +120,7 @@ class ObservationReplaced(_ObservationEvent, ReviewedEvent, frozen=True, tag="ob
     def apply_event_to_state(self, step: Step) -> str:
         if not self._check_seal_and_find_observation(step):
             raise Refused(
-                "nothing_to_replace",
-                f"{self.arm} has no sealed observation.",
-                "Seal one with `heldout seal`.",
+                "nothing_to_replace", f"{self.arm} has no sealed observation.", "Seal one with `heldout seal`."
             )
         self._store_observation(step)
         return "replaced"

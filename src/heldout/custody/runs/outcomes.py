@@ -56,10 +56,7 @@ def is_unretryable_run_end_reason(reason: ArmRunEndReason) -> bool:
 
 
 def compute_overall_run_end_reason(
-    counts: Mapping[ArmRunEndReason, int],
-    repeated: Mapping[ArmRunEndReason, int],
-    inputs: int,
-    tolerated: str | None,
+    counts: Mapping[ArmRunEndReason, int], repeated: Mapping[ArmRunEndReason, int], inputs: int, tolerated: str | None
 ) -> ArmRunEndReason:
     """Return the reason that stands for a whole run: `reported` only if it may be admitted.
 

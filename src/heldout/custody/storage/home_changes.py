@@ -24,13 +24,7 @@ from heldout.ledger.state import State, Table
 
 StoreProbeCheckStatus = Literal["passed", "failed", "untested"]
 
-REQUIRED_STORE_PROBE_CHECKS = (
-    "conditional-create",
-    "race",
-    "read-after-write",
-    "list-after-write",
-    "fresh-client",
-)
+REQUIRED_STORE_PROBE_CHECKS = ("conditional-create", "race", "read-after-write", "list-after-write", "fresh-client")
 OPTIONAL_STORE_PROBE_CHECKS = "versions", "lifecycle"
 """The probe checks that may be untested but not failed, since a server may lack the feature."""
 
@@ -166,9 +160,7 @@ class HomeClaimed(ReviewedEvent, frozen=True, tag="home.claimed/1"):
         _require_different_home_store(step.state, self.home)
         set_ledger_home_store(step.state, self.home)
         step.state.put(
-            _MIRROR_PROMOTIONS_TABLE,
-            str(step.position),
-            MirrorPromotionToHome(step.position, step.actor, self.reason),
+            _MIRROR_PROMOTIONS_TABLE, str(step.position), MirrorPromotionToHome(step.position, step.actor, self.reason)
         )
         return "claimed"
 

@@ -6,11 +6,7 @@ Recovery must not undo a spend or revive a GO, so it assumes the worst of the lo
 from msgspec.structs import replace
 
 from heldout.custody.authority.actors import find_actor_and_delegators
-from heldout.custody.base_events import (
-    DirectlyRecordedEvent,
-    PopulationEvent,
-    ReviewedEvent,
-)
+from heldout.custody.base_events import DirectlyRecordedEvent, PopulationEvent, ReviewedEvent
 from heldout.custody.model import POPULATIONS, Population, get_or_refuse
 from heldout.custody.populations.lifecycle import PopulationOpened
 from heldout.custody.reservations.identities import (
@@ -19,10 +15,7 @@ from heldout.custody.reservations.identities import (
     RepoOrRecordHistory,
     find_repo_or_record_history,
 )
-from heldout.custody.reservations.rosters import (
-    HashedAndNamedRepositoryList,
-    decode_reservation_keys,
-)
+from heldout.custody.reservations.rosters import HashedAndNamedRepositoryList, decode_reservation_keys
 from heldout.custody.storage.home_changes import make_home_store_departure, set_ledger_home_store
 from heldout.errors import Refused, format_count
 from heldout.ledger.encoding import Digest, Record, Text

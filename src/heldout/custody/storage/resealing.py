@@ -8,12 +8,7 @@ from msgspec import Meta
 
 from heldout.custody.authority.actors import require_role
 from heldout.custody.authority.part_readers import SealedPart, make_sealed_curation_descriptor
-from heldout.custody.model import (
-    OBSERVATIONS_TABLE,
-    PLANS,
-    SEALED_INPUT_PATHS_TABLE,
-    find_arm_observation,
-)
+from heldout.custody.model import OBSERVATIONS_TABLE, PLANS, SEALED_INPUT_PATHS_TABLE, find_arm_observation
 from heldout.custody.populations.candidates import CURATION_ENTRIES_TABLE
 from heldout.custody.reviews.proposals import APPROVED_SEALED_PARTS_TABLE, list_pending_proposals
 from heldout.custody.runs.leases import BLIND_RUNS_TABLE, list_blind_run_results

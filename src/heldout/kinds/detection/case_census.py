@@ -7,10 +7,7 @@ from heldout.custody.populations.census import Census, ScopeCaseCounts, encode_c
 from heldout.custody.populations.kinds import DetectionPopulationKind
 from heldout.kinds.detection.case_labels import Case, Labels
 from heldout.kinds.detection.families import CweFamilyTable
-from heldout.kinds.detection.matching.answer_sheet import (
-    DetectorAnswersForMetrics,
-    make_perfect_detector_answers,
-)
+from heldout.kinds.detection.matching.answer_sheet import DetectorAnswersForMetrics, make_perfect_detector_answers
 
 
 def build_detection_census(labels: Labels, kind: DetectionPopulationKind) -> Census:

@@ -4,12 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from heldout.kinds.detection.case_labels import Case, Labels
-from heldout.scoring.units import (
-    CaseClusterAssignments,
-    IndependenceUnitAndCount,
-    LinkedRepositoryIdGroups,
-    UnionFind,
-)
+from heldout.scoring.units import CaseClusterAssignments, IndependenceUnitAndCount, LinkedRepositoryIdGroups, UnionFind
 
 
 class DependentCaseGrouper:

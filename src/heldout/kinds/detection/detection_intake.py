@@ -29,25 +29,12 @@ from heldout.kinds.detection.cases.case_freezing import (
 )
 from heldout.kinds.detection.cases.case_readers import read_case_listing
 from heldout.kinds.detection.cases.case_table import CASE_TABLE_COLUMNS, build_case_table_rows
-from heldout.kinds.detection.cases.file_lists import (
-    list_input_paths_from_clones,
-    open_sealed_file_list,
-)
-from heldout.kinds.detection.cases.known_cases import (
-    refuse_cases_already_in_ledger,
-    refuse_held_out_development_cases,
-)
+from heldout.kinds.detection.cases.file_lists import list_input_paths_from_clones, open_sealed_file_list
+from heldout.kinds.detection.cases.known_cases import refuse_cases_already_in_ledger, refuse_held_out_development_cases
 from heldout.kinds.detection.cases.pairs import make_fix_and_reversal_cases
 from heldout.kinds.detection.family_checks import require_plan_fits_cwe_families
-from heldout.kinds.detection.findings import (
-    DetectorFindingsByInput,
-    DetectorOutput,
-    DetectorVerdictsByCase,
-)
-from heldout.kinds.detection.matching.output_checks import (
-    require_enough_model_calls,
-    require_evidence_fits_contracts,
-)
+from heldout.kinds.detection.findings import DetectorFindingsByInput, DetectorOutput, DetectorVerdictsByCase
+from heldout.kinds.detection.matching.output_checks import require_enough_model_calls, require_evidence_fits_contracts
 from heldout.kinds.detection.output.detector_output import (
     list_detector_output_files,
     read_detector_output,
@@ -120,11 +107,7 @@ class DetectionFileIntake(PopulationKindIntake):
         if isinstance(observed, DetectorVerdictsByCase):
             return None
         unread = sum(len(observed.get_files_arm_could_not_read(key)) for key in observed.inputs)
-        return (
-            observed.count_path_corrected_reports(),
-            unread,
-            observed.count_inputs_with_unread_files(),
-        )
+        return (observed.count_path_corrected_reports(), unread, observed.count_inputs_with_unread_files())
 
     def restore_real_names_in_output(
         self, observed: DetectorOutput, reading: ArmOutputReadingContext, paths: Mapping[str, str]
@@ -138,8 +121,7 @@ class DetectionFileIntake(PopulationKindIntake):
             names.get(key, key): [
                 replace(finding, path=paths.get(finding.path or "", finding.path))
                 for finding in map(
-                    FindingWithRungRow.from_finding_with_rung,
-                    assign_rungs_to_findings(arm, found, evidence.get(key)),
+                    FindingWithRungRow.from_finding_with_rung, assign_rungs_to_findings(arm, found, evidence.get(key))
                 )
             ]
             for key, found in observed.inputs.items()
@@ -147,12 +129,7 @@ class DetectionFileIntake(PopulationKindIntake):
         return UnsealedArmOutput(findings=dict(sorted(findings.items())))
 
     def export_opened_cases(
-        self,
-        kind: DetectionPopulationKind,
-        labels: Labels,
-        manifest: Manifest,
-        file: Path,
-        paths: Mapping[str, str],
+        self, kind: DetectionPopulationKind, labels: Labels, manifest: Manifest, file: Path, paths: Mapping[str, str]
     ) -> bytes:
         rows = build_case_table_rows(kind, labels, manifest, paths)
         return format_csv(CASE_TABLE_COLUMNS, sorted(rows, key=lambda cells: str(cells[0]))).encode()

@@ -16,10 +16,7 @@ from heldout.custody.reservations.identities import (
     find_repo_or_record_history,
 )
 from heldout.custody.reservations.name_lists import describe_lookalike_repositories
-from heldout.custody.reservations.reserved_keys import (
-    explain_why_cannot_hold_out,
-    refuse_reused_repos_or_records,
-)
+from heldout.custody.reservations.reserved_keys import explain_why_cannot_hold_out, refuse_reused_repos_or_records
 from heldout.ledger.events import Step
 
 _CLASSIFIER_ONLY_METRIC_NAMES = {name for name, rule in METRICS.items() if rule.of_records and not rule.of_cases}

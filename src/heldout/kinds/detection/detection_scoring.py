@@ -10,15 +10,8 @@ from heldout.custody.populations.kinds import DetectionPopulationKind
 from heldout.kinds.detection.case_census import build_detection_census
 from heldout.kinds.detection.case_labels import Case, Labels, group_cases_by_slice
 from heldout.kinds.detection.case_units import DependentCaseGrouper, link_largest_repositories
-from heldout.kinds.detection.findings import (
-    DetectorOutput,
-    DetectorVerdictsByCase,
-    count_findings_by_family,
-)
-from heldout.kinds.detection.matching.answer_sheet import (
-    DetectorAnswersForMetrics,
-    make_perfect_detector_answers,
-)
+from heldout.kinds.detection.findings import DetectorOutput, DetectorVerdictsByCase, count_findings_by_family
+from heldout.kinds.detection.matching.answer_sheet import DetectorAnswersForMetrics, make_perfect_detector_answers
 from heldout.kinds.detection.matching.detector_tallies import tally_detector_arms
 from heldout.kinds.detection.matching.output_checks import (
     require_arm_did_real_analysis,
@@ -42,11 +35,7 @@ class DetectorOutputScorer(PopulationKindScoring[DetectionPopulationKind, Labels
         return DependentCaseGrouper(labels).sources
 
     def tally_arm_hits_and_misses(
-        self,
-        terms: Terms,
-        labels: Labels,
-        observed: Mapping[str, DetectorOutput],
-        linked: LinkedRepositoryIdGroups,
+        self, terms: Terms, labels: Labels, observed: Mapping[str, DetectorOutput], linked: LinkedRepositoryIdGroups
     ) -> tuple[dict[str, ArmHitMissTally], IndependenceUnitAndCount]:
         units = DependentCaseGrouper(labels, linked)
         return tally_detector_arms(terms, self.kind, labels, observed, units), units.sources
@@ -55,10 +44,7 @@ class DetectorOutputScorer(PopulationKindScoring[DetectionPopulationKind, Labels
         self, labels: Labels, linked: LinkedRepositoryIdGroups
     ) -> tuple[PopulationHitMissTally, IndependenceUnitAndCount]:
         units = DependentCaseGrouper(labels, linked)
-        answers, unlocated = (
-            make_perfect_detector_answers(labels.cases),
-            labels.find_unlocated_fixed_cases(),
-        )
+        answers, unlocated = (make_perfect_detector_answers(labels.cases), labels.find_unlocated_fixed_cases())
         metrics = [name for name, metric in METRICS.items() if metric.of_cases]
 
         def tally(cases: list[Case], scope: str) -> StratumHitMissTally:

@@ -135,9 +135,7 @@ class SealedArmInputResult(Record, frozen=True):
         return self.evidence.end.unread if self.evidence else self.ran.unread
 
 
-def merge_input_results_into_findings(
-    results: Sequence[SealedArmInputResult],
-) -> DetectorFindingsByInput:
+def merge_input_results_into_findings(results: Sequence[SealedArmInputResult]) -> DetectorFindingsByInput:
     findings = {result.input: result.findings for result in results}
     runs = {result.input: result.ran for result in results}
     evidence = {result.input: result.evidence for result in results if result.evidence}
@@ -145,10 +143,7 @@ def merge_input_results_into_findings(
 
 
 def digest_arm_result_on_input(
-    input_id: str,
-    ran: BlindRunInputOutcome,
-    findings: tuple[Finding, ...],
-    evidence: DetectorEvidenceForInput | None,
+    input_id: str, ran: BlindRunInputOutcome, findings: tuple[Finding, ...], evidence: DetectorEvidenceForInput | None
 ) -> str:
     return digest(encode((input_id, ran, findings, *filter(None, [evidence]))))
 

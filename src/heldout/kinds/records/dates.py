@@ -7,20 +7,7 @@ from collections.abc import Collection, Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Literal, NamedTuple
 
-_MONTH_ABBREVIATIONS = (
-    "jan",
-    "feb",
-    "mar",
-    "apr",
-    "may",
-    "jun",
-    "jul",
-    "aug",
-    "sep",
-    "oct",
-    "nov",
-    "dec",
-)
+_MONTH_ABBREVIATIONS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH_NAME_PATTERN = rf"({'|'.join(_MONTH_ABBREVIATIONS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"
 _DATE_COMPONENT_PATTERN = rf"(?:([0-9]{{1,4}})|{_MONTH_NAME_PATTERN})"
 _CALENDAR_DATE_PATTERN = rf"{_DATE_COMPONENT_PATTERN}([-/. ]){_DATE_COMPONENT_PATTERN},?\3([0-9]{{1,4}})"
@@ -72,10 +59,7 @@ def normalize_date(text: str) -> str | None:
     # 1.2.24 and 10 20 30 are more often something else.
     is_plain = first_name or second_name or sep == "/" or (len(year) == 4 and sep != " ")
     smaller, larger = sorted(
-        (
-            _parse_day_or_month_number(day, first_name),
-            _parse_day_or_month_number(second, second_name),
-        )
+        (_parse_day_or_month_number(day, first_name), _parse_day_or_month_number(second, second_name))
     )
     if not (is_plain and len(year) in (2, 4) and 1 <= smaller <= 12 and larger <= 31):
         return None
@@ -89,10 +73,7 @@ def parse_date(text: str) -> ParsedDate | None:
         return None
     first, first_name, sep, second, second_name, last, *clock, sign, hours, mins = found.groups()
     offset = int(f"{sign}1") * (int(hours) * 3600 + int(mins or 0) * 60) if sign else 0
-    time, middle = (
-        _parse_clock_time(*clock) - offset,
-        _parse_day_or_month_number(second, second_name),
-    )
+    time, middle = (_parse_clock_time(*clock) - offset, _parse_day_or_month_number(second, second_name))
     if len(first or "") == 4:
         seconds = _make_timestamp(int(first), middle, int(last), time)
         return None if seconds is None else ParsedDate(seconds)
@@ -119,10 +100,7 @@ def normalize_time_of_day(text: str) -> str | None:
 def guess_time_unit(numbers: Collection[float]) -> TimeUnit | None:
     """Guess from the size of a column's numbers which unit they count, if they are dates."""
     largest = max(map(abs, numbers), default=0)
-    return next(
-        (unit for unit, (low, high, *_) in _TIME_UNIT_CONVERSION_TABLE.items() if low <= largest < high),
-        None,
-    )
+    return next((unit for unit, (low, high, *_) in _TIME_UNIT_CONVERSION_TABLE.items() if low <= largest < high), None)
 
 
 def to_epoch_seconds(numbers: Iterable[float], unit: TimeUnit | None) -> "array[float]":

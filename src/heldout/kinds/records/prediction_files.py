@@ -10,10 +10,7 @@ from heldout.files import spelling
 from heldout.files.file_io import decode_file_bytes_to_text
 from heldout.files.spelling import BadValue, quote_value
 from heldout.kinds.records.predicted_classes import PredictedClassReader
-from heldout.kinds.records.probabilities import (
-    PROBABILITY_COLUMN_NAMES,
-    PredictionProbabilityCollector,
-)
+from heldout.kinds.records.probabilities import PROBABILITY_COLUMN_NAMES, PredictionProbabilityCollector
 from heldout.kinds.records.records_scoring import ClassifierPredictions
 from heldout.kinds.records.rows import read_csv_or_jsonl_rows
 from heldout.kinds.sources import Output
@@ -25,10 +22,7 @@ def read_predictions(
     names, skipped = manifest.index_case_ids_by_user_name(), manifest.index_skipped_case_names()
     column = "prediction" if output.flagged_column == "flagged" else output.flagged_column
     predicted, costs = dict[str, str | None](), list[Decimal]()
-    probabilities, classes = (
-        PredictionProbabilityCollector(kind.classes),
-        PredictedClassReader(kind),
-    )
+    probabilities, classes = (PredictionProbabilityCollector(kind.classes), PredictedClassReader(kind))
     first_lacking, is_blank = dict[str, tuple[str, int]](), True
     for file, data in files.items():
         asked = (output.case_column, column), ("cost", *PROBABILITY_COLUMN_NAMES)

@@ -9,11 +9,7 @@ from typing import Any
 
 from heldout.errors import BadInput
 from heldout.files import spelling
-from heldout.files.class_names import (
-    ClassLabelIndex,
-    fold_case_and_spaces,
-    respell_number_canonically,
-)
+from heldout.files.class_names import ClassLabelIndex, fold_case_and_spaces, respell_number_canonically
 from heldout.files.spelling import BadValue
 from heldout.files.tables import normalize_column_title
 from heldout.scoring.calibration import MILLION

@@ -60,9 +60,7 @@ def hash_record_contents(records: ParsedRecordsFile, ledger: str, mapping: Itera
 
 
 def build_record_labels_and_manifest(
-    records: ParsedRecordsFile,
-    keys: Sequence[str],
-    left_out: Sequence[tuple[str, OmittedCase]] = (),
+    records: ParsedRecordsFile, keys: Sequence[str], left_out: Sequence[tuple[str, OmittedCase]] = ()
 ) -> RecordLabelsAndManifest:
     """Return the records' kind, labels and manifest, in an order unrelated to the file's."""
     key, rows = secrets.token_bytes(32), records.rows

@@ -67,16 +67,9 @@ def read_labelled_records_file(path: Path, literal_classes: Iterable[str] = ()) 
     """Read labelled records. `literal_classes` are labels such as NA that are real classes."""
     labelled = partial(_parse_id_label_group_slice, set(map(fold_case_and_spaces, literal_classes)))
     place, rows = read_csv_or_jsonl_rows(
-        read_file_text(path),
-        path,
-        _RESERVED_COLUMN_NAMES[:2],
-        _RESERVED_COLUMN_NAMES[2:],
-        has_content=True,
+        read_file_text(path), path, _RESERVED_COLUMN_NAMES[:2], _RESERVED_COLUMN_NAMES[2:], has_content=True
     )
-    records, first = (
-        _build_record_set_from_rows(path, place, rows, labelled),
-        dict[str, ParsedDatasetRow](),
-    )
+    records, first = (_build_record_set_from_rows(path, place, rows, labelled), dict[str, ParsedDatasetRow]())
     for row in records.rows:
         if (other := first.setdefault(row.name, row)) is not row:
             message = f"{records.format_row_location(row)}: its id is also at {records.format_row_location(other)}."
@@ -160,12 +153,7 @@ def _parse_id_label_group_slice(
             "which in Python is `literal_classes` of `Cases`.",
         )
     name, label = spelling.parse_case_id(name), normalize_class_label(label)
-    return (
-        name,
-        label,
-        intern(spelling.blank_if_missing(group)),
-        _parse_optional_slice_name(slice_name),
-    )
+    return (name, label, intern(spelling.blank_if_missing(group)), _parse_optional_slice_name(slice_name))
 
 
 @lru_cache(maxsize=4096)

@@ -30,10 +30,7 @@ from heldout.kinds.records.record_assembly import (
     build_record_labels_and_manifest,
 )
 from heldout.kinds.records.record_files import ParsedRecordsFile
-from heldout.kinds.records.record_labels import (
-    IndependentUnitsOfRecords,
-    count_records_by_class_and_slice,
-)
+from heldout.kinds.records.record_labels import IndependentUnitsOfRecords, count_records_by_class_and_slice
 from heldout.kinds.sources import OmittedCase
 from heldout.ledger.encoding import encode
 
@@ -78,10 +75,7 @@ class RecordSetFreezeEventBuilder:
         sealed_parts = (part for name in self._names for part in _list_sealed_manifest_and_labels(name))
         readers = [part.find_reader_public_keys(state, transaction.time) for part in sealed_parts]
         if self._cached[0] != (used, readers):
-            self._cached = (
-                (used, readers),
-                self._build_freeze_event_per_split(transaction, used, left_out),
-            )
+            self._cached = ((used, readers), self._build_freeze_event_per_split(transaction, used, left_out))
         sketch = NearDuplicateSketchReference(self._sketch, tuple(sorted(searched)))
         freezes = [
             replace(freeze, compared_with=others.measured, distinct_from=stated_distinct, sketch=sketch)
@@ -90,10 +84,7 @@ class RecordSetFreezeEventBuilder:
         return freezes, [omission for _, omission in left_out]
 
     def _find_records_barred_from_holdout(
-        self,
-        transaction: Transaction,
-        others: EarlierSetColumnMappings,
-        copies: CopiedRecordHashesByRow,
+        self, transaction: Transaction, others: EarlierSetColumnMappings, copies: CopiedRecordHashesByRow
     ) -> IneligibleRecordReasonsByRow:
         records, used = self._records, IneligibleRecordReasonsByRow()
         for mapping in ((), *others.mappings, *others.guesses):
@@ -115,10 +106,7 @@ class RecordSetFreezeEventBuilder:
         return used
 
     def _build_freeze_event_per_split(
-        self,
-        transaction: Transaction,
-        used: IneligibleRecordReasonsByRow,
-        left_out: list[tuple[str, OmittedCase]],
+        self, transaction: Transaction, used: IneligibleRecordReasonsByRow, left_out: list[tuple[str, OmittedCase]]
     ) -> list[PopulationFrozen]:
         records, dropped = self._handed_out, self._records.dropped
         mapping = tuple(zip(records.fields, records.fields, strict=True)) if dropped else ()
@@ -156,11 +144,7 @@ class RecordSetFreezeEventBuilder:
         from heldout.ledger.encryption import prefix_salt_and_subject
 
         _, labels, manifest = build_record_labels_and_manifest(records, keys, left_out)
-        census, contents, sealed = (
-            count_records_by_class_and_slice(labels, kind),
-            [labels, manifest],
-            [],
-        )
+        census, contents, sealed = (count_records_by_class_and_slice(labels, kind), [labels, manifest], [])
         units = IndependentUnitsOfRecords(labels).sources.repo_or_group_cluster_count
         # To save memory, each form of a large part is freed before the next is made.
         del labels, manifest

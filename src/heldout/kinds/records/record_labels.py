@@ -56,11 +56,7 @@ def count_records_by_class_and_slice(labels: LabelledRecordSet, kind: Classifica
         {remark: count for remark, count in remarks.items() if count},
         {encode_class_or_slice_name(name): count for name, count in slices.items()} or None,
     )
-    return Census(
-        len(cases),
-        {WHOLE_POPULATION_SCOPE_NAME: scope},
-        dict(Counter(r.reason for r in labels.left_out)),
-    )
+    return Census(len(cases), {WHOLE_POPULATION_SCOPE_NAME: scope}, dict(Counter(r.reason for r in labels.left_out)))
 
 
 class IndependentUnitsOfRecords:

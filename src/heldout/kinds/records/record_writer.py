@@ -42,10 +42,7 @@ def pack_records_for_arm(ledger: str, population: Population, manifest: Manifest
         pairs = zip(manifest.cases, manifest.contents, strict=True)
         return ({id_column: case.id} | decode_json_object(content) for case, content in pairs)
 
-    return {
-        "records.jsonl": _encode_json_lines(rows()),
-        "records.csv": _encode_csv([id_column, *titles], rows()),
-    }
+    return {"records.jsonl": _encode_json_lines(rows()), "records.csv": _encode_csv([id_column, *titles], rows())}
 
 
 def export_labelled_records(path: Path, labels: LabelledRecordSet, manifest: Manifest) -> bytes:

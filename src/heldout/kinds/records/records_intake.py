@@ -23,10 +23,7 @@ from heldout.kinds.kind_intake import (
     UnsealedArmOutput,
 )
 from heldout.kinds.records.prediction_files import read_predictions
-from heldout.kinds.records.record_assembly import (
-    build_record_labels_and_manifest,
-    hash_record_contents,
-)
+from heldout.kinds.records.record_assembly import build_record_labels_and_manifest, hash_record_contents
 from heldout.kinds.records.record_files import digest_record_set, read_records_with_cli_options
 from heldout.kinds.records.record_freezing import RecordSetFreezeEventBuilder
 from heldout.kinds.records.record_labels import LabelledRecordSet
@@ -50,11 +47,7 @@ class RecordPopulationFileHandler(PopulationKindIntake):
         return builder.build_freeze_events, lambda: digest_record_set(records)
 
     def check_proposed_freeze_labels(
-        self,
-        reviewer: Transaction,
-        freeze: PopulationFrozen,
-        labels: LabelledRecordSet,
-        names: bytes,
+        self, reviewer: Transaction, freeze: PopulationFrozen, labels: LabelledRecordSet, names: bytes
     ) -> None:
         if reviewer.read(freeze.keys) != encode_sorted_lines(case.key for case in labels.cases):
             message = "The reservation keys are not those of the records."
@@ -70,20 +63,12 @@ class RecordPopulationFileHandler(PopulationKindIntake):
         return read_predictions(files, output, reading.manifest, reading.kind)
 
     def restore_real_names_in_output(
-        self,
-        observed: ClassifierPredictions,
-        reading: ArmOutputReadingContext,
-        paths: Mapping[str, str],
+        self, observed: ClassifierPredictions, reading: ArmOutputReadingContext, paths: Mapping[str, str]
     ) -> UnsealedArmOutput:
         return UnsealedArmOutput(answers=reading.manifest.restore_original_case_ids(observed.predicted))
 
     def export_opened_cases(
-        self,
-        kind: Kind,
-        labels: LabelledRecordSet,
-        manifest: Manifest,
-        file: Path,
-        paths: Mapping[str, str],
+        self, kind: Kind, labels: LabelledRecordSet, manifest: Manifest, file: Path, paths: Mapping[str, str]
     ) -> bytes:
         return export_labelled_records(file, labels, manifest)
 
@@ -104,11 +89,7 @@ class RecordPopulationFileHandler(PopulationKindIntake):
         self, ledger: Connection, cases: Cases, manifest: Manifest, reason: str
     ) -> Proposed:
         return influence_records(
-            ledger,
-            cases.path,
-            reason=reason,
-            since=format_current_utc_time(),
-            distinct_from=cases.distinct_from,
+            ledger, cases.path, reason=reason, since=format_current_utc_time(), distinct_from=cases.distinct_from
         )
 
 

@@ -26,10 +26,7 @@ from heldout.custody.reservations.identities import (
     RepoOrRecordHistory,
     store_record_reservation_keys,
 )
-from heldout.custody.reservations.reserved_keys import (
-    find_keys_barred_from_holdout,
-    refuse_reused_repos_or_records,
-)
+from heldout.custody.reservations.reserved_keys import find_keys_barred_from_holdout, refuse_reused_repos_or_records
 from heldout.errors import format_list
 from heldout.ledger.events import Step
 from heldout.statistics.intervals import wilson_interval
@@ -83,9 +80,7 @@ class RecordPopulationCustodyRules(PopulationKindRules):
         assert isinstance(freeze.kind, ClassificationPopulationKind)
         state, name, fields = step.state, freeze.population, freeze.kind.fields
         refuse_reused_repos_or_records(
-            [*find_keys_barred_from_holdout(state, keys, freeze.replaces).values()],
-            self.key_noun,
-            name,
+            [*find_keys_barred_from_holdout(state, keys, freeze.replaces).values()], self.key_noun, name
         )
         mark = EventNamingRepoOrRecord(step.position, freeze.topic(), "")
         store_record_reservation_keys(

@@ -28,11 +28,7 @@ from heldout.scoring.calibration import (
     measure_probability_calibration,
 )
 from heldout.scoring.figures import PopulationHitMissTally, ScoredCaseOutcome
-from heldout.scoring.kind_scoring import (
-    INVALID_SEALED_DATA_ADVICE,
-    ArmHitMissTally,
-    PopulationKindScoring,
-)
+from heldout.scoring.kind_scoring import INVALID_SEALED_DATA_ADVICE, ArmHitMissTally, PopulationKindScoring
 from heldout.scoring.observed import (
     ArmCostWithUnit,
     CostDecimalString,
@@ -153,14 +149,7 @@ def _tally_arm_predictions(
         outcome = "abstained" if answer is None else "correct" if answer == label else "wrong"
         shown, part_name = answer or UNSET, case.slice or UNSET
         outcomes.append(
-            ScoredCaseOutcome(
-                case.name,
-                WHOLE_POPULATION_SCOPE_NAME,
-                label,
-                outcome,
-                prediction=shown,
-                slice=part_name,
-            )
+            ScoredCaseOutcome(case.name, WHOLE_POPULATION_SCOPE_NAME, label, outcome, prediction=shown, slice=part_name)
         )
     for metric in gated:
         if is_hit := METRICS[metric].is_record_hit:
@@ -170,16 +159,12 @@ def _tally_arm_predictions(
     slices = {s: _tally_predictions_in_slices(kind, sheet, [by_slice[s]]) for s in sorted(by_slice) if s}
     whole = _tally_predictions_in_slices(kind, sheet, [*by_slice.values()])._replace(slices=slices)
     return PopulationHitMissTally(
-        {WHOLE_POPULATION_SCOPE_NAME: whole},
-        StratumHitMissTally(whole.counts, whole.trials),
-        outcomes,
+        {WHOLE_POPULATION_SCOPE_NAME: whole}, StratumHitMissTally(whole.counts, whole.trials), outcomes
     )
 
 
 def _tally_predictions_in_slices(
-    kind: ClassificationPopulationKind,
-    sheet: _GradedPredictions,
-    parts: Sequence[_PredictionsInSlice],
+    kind: ClassificationPopulationKind, sheet: _GradedPredictions, parts: Sequence[_PredictionsInSlice]
 ) -> StratumHitMissTally:
     """Tally some slices. An abstention is a miss for accuracy and recall, but not precision."""
     classes, confusion, all_cases = {}, {}, array("q")

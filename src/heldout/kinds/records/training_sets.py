@@ -7,11 +7,7 @@ from os import fspath
 from pathlib import Path
 
 from heldout.client.connection import Connection
-from heldout.client.proposing import (
-    Proposed,
-    build_new_proposal_result,
-    redact_and_validate_free_text,
-)
+from heldout.client.proposing import Proposed, build_new_proposal_result, redact_and_validate_free_text
 from heldout.client.transaction import Transaction
 from heldout.custody.model import POPULATIONS
 from heldout.custody.reservations.column_layouts import (
@@ -26,17 +22,10 @@ from heldout.custody.reservations.rosters import encode_sorted_lines
 from heldout.errors import BadInput, Refused, format_count
 from heldout.files import spelling
 from heldout.files.build_digests import parse_digest_or_hash_path
-from heldout.kinds.records.copies.overlaps import (
-    map_columns_to_earlier_sets,
-    require_sets_declared_disjoint,
-)
+from heldout.kinds.records.copies.overlaps import map_columns_to_earlier_sets, require_sets_declared_disjoint
 from heldout.kinds.records.copies.record_search import DuplicateRecordSearcher
 from heldout.kinds.records.record_assembly import build_classification_kind, hash_record_contents
-from heldout.kinds.records.record_files import (
-    ParsedRecordsFile,
-    digest_record_set,
-    read_training_set,
-)
+from heldout.kinds.records.record_files import ParsedRecordsFile, digest_record_set, read_training_set
 from heldout.ledger.chain import View
 from heldout.ledger.events import Event
 from heldout.paths import PathName
@@ -58,10 +47,7 @@ def influence_records(
     is the path or SHA-256 of the file that the records shaped, such as a fitted model. Refuses a
     training set that lacks columns of a population, unless `distinct_from` names that population.
     """
-    why, start = (
-        redact_and_validate_free_text(reason, "--reason"),
-        spelling.parse_optional_utc_timestamp(since),
-    )
+    why, start = (redact_and_validate_free_text(reason, "--reason"), spelling.parse_optional_utc_timestamp(since))
     made = parse_digest_or_hash_path(fspath(shaped), Path()) if shaped else None
     records = read_training_set(Path(file))._replace(distinct_from=tuple(distinct_from))
     if not records.fields:
@@ -111,10 +97,7 @@ def refuse_held_out_records(view: View, records: ParsedRecordsFile) -> None:
     """Refuse development records if any of them is held out, or might be."""
     build_classification_kind(records)
     state, held = view.state, set[int]()
-    others, is_held = (
-        map_columns_to_earlier_sets(state, records),
-        cache(partial(is_repo_or_record_reserved, state)),
-    )
+    others, is_held = (map_columns_to_earlier_sets(state, records), cache(partial(is_repo_or_record_reserved, state)))
     for mapping in ((), *others.mappings, *others.guesses):
         keys = hash_record_contents(records, view.checkpoint.ledger, mapping)
         known = find_known_reservation_histories(state, keys)

@@ -90,9 +90,7 @@ def build_labels_and_manifest(listing: ParsedCaseListing, key: bytes | None = No
     return LabelsWithManifest(listing.families, labels, manifest, [omission for _, omission in dropped])
 
 
-def _get_repository_commit_and_base(
-    case: ParsedCaseRow,
-) -> tuple[str | None, str | None, str | None]:
+def _get_repository_commit_and_base(case: ParsedCaseRow) -> tuple[str | None, str | None, str | None]:
     return case.repository, case.commit, case.base
 
 
@@ -137,12 +135,7 @@ def _merge_case_rows_by_id(
                     "Give each case its own id. Rows of one case may differ only in their place.",
                 )
             detail = f"it has the id of {first.where}, and is merged into that case"
-            dropped.append(
-                (
-                    ExcludedCaseWithReason(row.name, "same_id"),
-                    OmittedCase(row.where, "same_id", detail),
-                )
-            )
+            dropped.append((ExcludedCaseWithReason(row.name, "same_id"), OmittedCase(row.where, "same_id", detail)))
         if is_repeat or len(row.places) > 1:
             places[row.name].update(first.places, row.places)
     for name, case_places in places.items():
@@ -210,13 +203,7 @@ def _merge_duplicate_cases(
         if not case.places and not pair:
             continue
         location = case.places or kept_for.get(pair or "", pair)
-        question = (
-            *_get_repository_commit_and_base(case),
-            location,
-            case.family,
-            case.ecosystem,
-            case.accepts,
-        )
+        question = (*_get_repository_commit_and_base(case), location, case.family, case.ecosystem, case.accepts)
         first = first_case.setdefault(question, case)
         if first.label != case.label:
             raise BadInput(

@@ -12,10 +12,7 @@ from heldout.custody.authority.part_readers import SealedPart
 from heldout.custody.model import POPULATIONS, LabelVisibility
 from heldout.custody.populations.candidates import CurationSnapshot
 from heldout.custody.populations.freeze import PopulationFrozen
-from heldout.custody.reservations.identities import (
-    find_repository_history_by_name,
-    hash_repository_name,
-)
+from heldout.custody.reservations.identities import find_repository_history_by_name, hash_repository_name
 from heldout.custody.reservations.reserved_keys import explain_why_cannot_hold_out
 from heldout.custody.reservations.rosters import encode_sorted_lines
 from heldout.errors import Refused, format_count
@@ -29,10 +26,7 @@ from heldout.kinds.detection.cases.file_lists import (
     seal_population_file_paths,
 )
 from heldout.kinds.detection.cases.identifiers import collect_case_identifiers
-from heldout.kinds.detection.cases.known_cases import (
-    refuse_already_frozen_case_ids,
-    refuse_cases_already_in_ledger,
-)
+from heldout.kinds.detection.cases.known_cases import refuse_already_frozen_case_ids, refuse_cases_already_in_ledger
 from heldout.kinds.detection.cases.listing import ParsedCaseListing, omit_cases_of_repositories
 from heldout.kinds.kind_intake import FreezeEventsBuilderFn, PopulationFreezeRequest
 from heldout.kinds.sources import OmittedCase

@@ -7,10 +7,7 @@ from heldout.custody.populations.kinds import CaseFileFormat, DetectionPopulatio
 from heldout.errors import BadInput
 from heldout.files import spelling
 from heldout.kinds.detection.cases.case_table import read_case_table
-from heldout.kinds.detection.cases.family_table import (
-    DEFAULT_CWE_FAMILIES_PATH,
-    read_cwe_families_file,
-)
+from heldout.kinds.detection.cases.family_table import DEFAULT_CWE_FAMILIES_PATH, read_cwe_families_file
 from heldout.kinds.detection.cases.listing import ParsedCaseListing
 from heldout.kinds.detection.cases.ossf import read_ossf_benchmark_cases
 from heldout.kinds.detection.cases.owasp import read_owasp_benchmark_cases

@@ -63,9 +63,7 @@ def read_case_table(path: Path) -> ParsedCaseListing:
     return ParsedCaseListing(cases, "private")
 
 
-def _format_path_and_line_cells(
-    place: FileLineRange | None,
-) -> tuple[str | None, int | None, int | None]:
+def _format_path_and_line_cells(place: FileLineRange | None) -> tuple[str | None, int | None, int | None]:
     if place is None:
         return None, None, None
     return f"**/{place.path}.*" if place.any_folder else place.path, place.line, place.end_line

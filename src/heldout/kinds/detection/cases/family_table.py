@@ -7,13 +7,7 @@ from typing import Any
 from heldout.custody.populations.kinds import CweFamily, DetectionPopulationKind
 from heldout.errors import BadInput
 from heldout.files import spelling
-from heldout.files.file_io import (
-    MAX_SETTINGS_FILE_BYTES,
-    get_file_extension,
-    parse_json,
-    read_file_text,
-    read_toml,
-)
+from heldout.files.file_io import MAX_SETTINGS_FILE_BYTES, get_file_extension, parse_json, read_file_text, read_toml
 from heldout.files.spelling import BadValue, prefix_errors_with_location
 from heldout.files.tables import CsvTableReader
 

@@ -53,9 +53,7 @@ def list_input_paths_from_clones(clones: PathName, inputs: Sequence[ArmInputDesc
     )
 
 
-def _pack_repository_file_paths(
-    inputs: Iterable[tuple[str, Iterable[str]]],
-) -> PackedRepositoryFilePaths:
+def _pack_repository_file_paths(inputs: Iterable[tuple[str, Iterable[str]]]) -> PackedRepositoryFilePaths:
     # Paths are held as numbers to save memory, since a repository's commits share most of them.
     numbers: dict[str, int] = {}
     by_input = {key: array("I", (numbers.setdefault(path, len(numbers)) for path in paths)) for key, paths in inputs}

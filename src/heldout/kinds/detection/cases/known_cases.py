@@ -21,10 +21,7 @@ from heldout.custody.model import PLANS, POPULATIONS, SEALED_CASE_IDENTIFIERS_TA
 from heldout.custody.populations.census import Census
 from heldout.custody.populations.freeze import PopulationFrozen, list_proposed_freeze_events
 from heldout.custody.populations.kinds import DetectionPopulationKind
-from heldout.custody.reservations.identities import (
-    RepoOrRecordHistory,
-    find_repository_history_by_name,
-)
+from heldout.custody.reservations.identities import RepoOrRecordHistory, find_repository_history_by_name
 from heldout.custody.reservations.reserved_keys import is_repo_or_record_reserved
 from heldout.custody.reviews.proposals import list_pending_proposals
 from heldout.errors import Refused, format_count, format_list
@@ -83,10 +80,7 @@ def _unseal_case_identifiers(
 
 
 def _describe_population_overlaps(
-    transaction: Transaction,
-    population: Population,
-    labels: Labels,
-    ours: CommitAdvisoryAndBlobIds | None,
+    transaction: Transaction, population: Population, labels: Labels, ours: CommitAdvisoryAndBlobIds | None
 ) -> Iterator[str]:
     theirs = read_case_identifiers(transaction, population) if ours and ours.commits else None
     if ours and theirs and (commits := count_shared_git_commits(ours.commits, theirs.commits)):
@@ -125,13 +119,7 @@ def refuse_already_frozen_case_ids(
         if name in (*names, *replaces) or (has_repositories and population.keys != digest(b"")):
             continue
         # Another custodian's population may be outside this actor's grant.
-        if not find_grant(
-            state,
-            transaction.actor,
-            READER_ROLES_BY_SEALED_KIND["manifest"],
-            name,
-            transaction.time,
-        ):
+        if not find_grant(state, transaction.actor, READER_ROLES_BY_SEALED_KIND["manifest"], name, transaction.time):
             continue
         manifest = unseal_population_manifest(transaction, population)
         theirs = {alias for case in manifest.cases for alias in case.names}

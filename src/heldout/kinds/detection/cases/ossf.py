@@ -7,12 +7,7 @@ import msgspec
 
 from heldout import progress
 from heldout.files import spelling
-from heldout.files.file_io import (
-    MAX_SETTINGS_FILE_BYTES,
-    list_visible_files,
-    parse_json,
-    read_file_text,
-)
+from heldout.files.file_io import MAX_SETTINGS_FILE_BYTES, list_visible_files, parse_json, read_file_text
 from heldout.files.repository_paths import parse_case_file_path
 from heldout.files.spelling import prefix_errors_with_location
 from heldout.kinds.detection.case_labels import CaseLabelLiteral, FileLineRange
@@ -89,11 +84,7 @@ def _find_cve_skip_reason(cve: OssfCveEntry, side: _OssfCommitWithWeaknesses) ->
 
 
 def _build_ossf_case(
-    cve: OssfCveEntry,
-    side: _OssfCommitWithWeaknesses,
-    where: str,
-    name: str,
-    label: CaseLabelLiteral,
+    cve: OssfCveEntry, side: _OssfCommitWithWeaknesses, where: str, name: str, label: CaseLabelLiteral
 ) -> ParsedCaseRow:
     return ParsedCaseRow(
         where=where,

@@ -24,8 +24,7 @@ def read_owasp_benchmark_cases(path: Path) -> ParsedCaseListing:
             cwes = spelling.parse_cwes(cwe)
             if len(cwes) != 1 or cwe_of.setdefault(family, cwes) != cwes:
                 raise BadValue(
-                    f"the category {family} does not have exactly one CWE.",
-                    "Give all its rows the same one.",
+                    f"the category {family} does not have exactly one CWE.", "Give all its rows the same one."
                 )
             label = parse_case_label(real)
         places = (FileLineRange(name, any_folder=True),)

@@ -22,9 +22,7 @@ def map_vulnerable_to_fixed_cases(cases: dict[str, ParsedCaseRow]) -> dict[str, 
     return fix_of
 
 
-def _pair_cases_by_pair_column(
-    cases: dict[str, ParsedCaseRow],
-) -> Iterator[tuple[ParsedCaseRow, ParsedCaseRow]]:
+def _pair_cases_by_pair_column(cases: dict[str, ParsedCaseRow]) -> Iterator[tuple[ParsedCaseRow, ParsedCaseRow]]:
     """Yield the paired cases. A `pair` value is a word that both share, or the other's id."""
     sharing = defaultdict(list)
     for case in cases.values():

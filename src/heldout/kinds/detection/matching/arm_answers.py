@@ -14,19 +14,9 @@ from heldout.custody.plans.arms import CombinedArm
 from heldout.custody.plans.terms import GATEABLE_RUNGS, Rung, Terms
 from heldout.kinds.detection.case_labels import Labels
 from heldout.kinds.detection.families import CweFamilyTable
-from heldout.kinds.detection.findings import (
-    DetectorFindingsByInput,
-    DetectorOutput,
-    DetectorVerdictsByCase,
-)
-from heldout.kinds.detection.matching.exploit_proofs import (
-    AcceptedExploitProofs,
-    find_accepted_exploit_proofs,
-)
-from heldout.kinds.detection.matching.failed_answers import (
-    count_arm_failures_as_wrong,
-    find_cases_arm_left_unread,
-)
+from heldout.kinds.detection.findings import DetectorFindingsByInput, DetectorOutput, DetectorVerdictsByCase
+from heldout.kinds.detection.matching.exploit_proofs import AcceptedExploitProofs, find_accepted_exploit_proofs
+from heldout.kinds.detection.matching.failed_answers import count_arm_failures_as_wrong, find_cases_arm_left_unread
 from heldout.kinds.detection.matching.match_findings import (
     DetectorCaseAnswers,
     FindingToCaseMatcher,
@@ -62,10 +52,7 @@ class ArmAnswersByRung(NamedTuple):
 class ArmAnswerBuilder:
     def __init__(self, terms: Terms, families: CweFamilyTable, labels: Labels) -> None:
         self._terms, self._labels, self._families = terms, labels, families
-        self._rungs: list[Rung] = [
-            "suspicion",
-            *(GATEABLE_RUNGS if terms.uses_evidence_rungs else ()),
-        ]
+        self._rungs: list[Rung] = ["suspicion", *(GATEABLE_RUNGS if terms.uses_evidence_rungs else ())]
         self.matchers = {n: FindingToCaseMatcher(families, terms.match, arm) for n, arm in terms.arms.items()}
 
     @cached_property
@@ -179,11 +166,7 @@ class ArmAnswerBuilder:
         return self.matchers[arm].match_findings_to_cases(self._labels.cases, findings)
 
     def _arbitrate_findings_with_engine(
-        self,
-        combination: CombinedArm,
-        arms: dict[str, ArmAnswersByRung],
-        engine: DetectorFindingsByInput,
-        key: str,
+        self, combination: CombinedArm, arms: dict[str, ArmAnswersByRung], engine: DetectorFindingsByInput, key: str
     ) -> list[RankedFindingWithArm]:
         name = combination.engine or ""
         arbiter = ClaimedFindingRanker(

@@ -153,11 +153,7 @@ class _ArmOutcomeCounter:
         return whole._replace(rungs=rungs)
 
     def _tally_outcomes_and_metric_trials(
-        self,
-        cases: Sequence[Case],
-        scope: str | None,
-        answers: DetectorCaseAnswers,
-        metrics: Iterable[Metric],
+        self, cases: Sequence[Case], scope: str | None, answers: DetectorCaseAnswers, metrics: Iterable[Metric]
     ) -> StratumHitMissTally:
         proved = self.arm.proofs.cases if self._has_proofs else None
         scoring, trials = self.terms.scoring, {}
@@ -174,12 +170,7 @@ class _ArmOutcomeCounter:
     def _build_case_outcome_row(self, case: Case) -> ScoredCaseOutcome:
         answers, parts = self.arm.lowest_rung_answers, self.parts
         row = ScoredCaseOutcome(
-            *(
-                case.name,
-                case.family_ecosystem_scope,
-                case.label,
-                self._classify_case_outcome(case, answers),
-            ),
+            *(case.name, case.family_ecosystem_scope, case.label, self._classify_case_outcome(case, answers)),
             alarms=answers.alarms.get(case.id, UNSET),
             slice=case.slice or UNSET,
             rung=self._find_highest_rung_for_case(case),

@@ -9,12 +9,7 @@ from heldout.analysis.coverage import DetectorCoverageCounts, count_detector_cov
 from heldout.analysis.evidence_records import CodeQuestionWithDecision, DetectorEvidenceForInput
 from heldout.analysis.ladder import FindingRungReasonCode
 from heldout.custody.plans.terms import EVIDENCE_RUNGS_IN_ORDER, Rung, Terms
-from heldout.kinds.detection.case_labels import (
-    Case,
-    Labels,
-    group_cases_by_input,
-    list_located_vulnerable_fix_pairs,
-)
+from heldout.kinds.detection.case_labels import Case, Labels, group_cases_by_input, list_located_vulnerable_fix_pairs
 from heldout.kinds.detection.matching.arm_answers import ArmAnswersByRung, RankedFindingWithArm
 from heldout.kinds.detection.matching.match_findings import FindingToCaseMatcher
 from heldout.scoring.finding_details import (
@@ -97,10 +92,7 @@ class ArmScoreExplainer(FindingDetailsProvider):
         )
 
     def _explain_misjudged_case_pairs(self) -> Iterator[UndistinguishedVulnFixPair]:
-        answers, unlocated = (
-            self._arm.lowest_rung_answers,
-            self._labels.find_unlocated_fixed_cases(),
-        )
+        answers, unlocated = (self._arm.lowest_rung_answers, self._labels.find_unlocated_fixed_cases())
         contradicted = self._find_cases_with_dropped_finding()
         for scope, cases in self._labels.group_cases_by_scope().items():
             by_id = {case.id: case for case in cases}

@@ -9,10 +9,7 @@ from msgspec.structs import replace
 from heldout.analysis.evidence_records import Finding
 from heldout.custody.plans.terms import FindingToCaseMatchSettings
 from heldout.kinds.detection.case_labels import Case, Labels, group_cases_by_input
-from heldout.kinds.detection.matching.match_findings import (
-    DetectorCaseAnswers,
-    FindingToCaseMatcher,
-)
+from heldout.kinds.detection.matching.match_findings import DetectorCaseAnswers, FindingToCaseMatcher
 from heldout.kinds.detection.matching.path_alignment import PathAlignedFindings
 from heldout.scoring.finding_details import PathAndCweMismatchSummary, WrongCweFamilyRuleMisses
 

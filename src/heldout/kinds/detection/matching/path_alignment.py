@@ -157,10 +157,7 @@ def _choose_prefix_change_per_path(
 
 
 def _list_case_files_path_may_mean(
-    report: _ReportPathsVersusCaseFiles,
-    untrusted: PathPrefixRewrite | None,
-    loosely: bool,
-    path: str,
+    report: _ReportPathsVersusCaseFiles, untrusted: PathPrefixRewrite | None, loosely: bool, path: str
 ) -> list[str]:
     """Return the case files that a reported path may mean."""
     # Where nothing shows how the arm writes paths, a shared base name is enough.

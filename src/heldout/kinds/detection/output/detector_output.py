@@ -16,14 +16,8 @@ from heldout.kinds.detection.findings import (
     UnreadFilesAndPathStatus,
     count_findings_by_family,
 )
-from heldout.kinds.detection.matching.output_checks import (
-    require_arm_did_real_analysis,
-    require_plan_accepts_verdicts,
-)
-from heldout.kinds.detection.output.input_reports import (
-    DetectorReportReader,
-    InputFindingsAndEvidence,
-)
+from heldout.kinds.detection.matching.output_checks import require_arm_did_real_analysis, require_plan_accepts_verdicts
+from heldout.kinds.detection.output.input_reports import DetectorReportReader, InputFindingsAndEvidence
 from heldout.kinds.detection.output.verdict_table import read_verdict_tables
 from heldout.kinds.kind_intake import TABLE_FILE_NAME_PATTERN, ArmOutputReadingContext
 from heldout.kinds.sources import Output
@@ -187,7 +181,6 @@ def require_finding_in_planned_family(observed: DetectorFindingsByInput, reading
 def _strip_report_file_extension(file: Path, folder: Path) -> str:
     name = file.name if file == folder else file.relative_to(folder).as_posix()
     suffix = next(
-        (kind for kind in (_SARIF_SUFFIX_PATTERN, EVIDENCE_SUFFIX_PATTERN) if kind.search(name)),
-        _JSON_SUFFIX_PATTERN,
+        (kind for kind in (_SARIF_SUFFIX_PATTERN, EVIDENCE_SUFFIX_PATTERN) if kind.search(name)), _JSON_SUFFIX_PATTERN
     )
     return unicodedata.normalize("NFC", suffix.sub("", name))

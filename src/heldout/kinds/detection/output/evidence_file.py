@@ -23,10 +23,7 @@ from heldout.analysis.evidence_records import (
     LlmCallEvidenceLine,
 )
 from heldout.analysis.sealed_evidence import rename_paths_in_packet, replace_question_packet
-from heldout.custody.plans.contracts import (
-    CONTRACT_IDENTIFIER_FORMAT_HINT,
-    CONTRACT_IDENTIFIER_PATTERN,
-)
+from heldout.custody.plans.contracts import CONTRACT_IDENTIFIER_FORMAT_HINT, CONTRACT_IDENTIFIER_PATTERN
 from heldout.custody.populations.census import SLUG_PATTERN
 from heldout.errors import Invalid, format_count
 from heldout.files.repository_paths import is_outside_repository, normalize_repository_path
@@ -150,10 +147,7 @@ class EvidenceFileParser:
 
     def _join_all_packets_with_decisions(self, numbers: dict[int, int]) -> Iterator[CodeQuestionWithDecision]:
         """Yield each packet with its decision. Fill `numbers` with each record's line, by id()."""
-        packets, bound = (
-            dict[str, _NumberedEvidenceLine](),
-            defaultdict[str, list[_NumberedEvidenceLine]](list),
-        )
+        packets, bound = (dict[str, _NumberedEvidenceLine](), defaultdict[str, list[_NumberedEvidenceLine]](list))
         for row in self._lines:
             if isinstance(row.record, DetectorDecisionLine | LlmCallEvidenceLine | DifferentialTestProof):
                 bound[row.record.packet].append(row)
@@ -168,10 +162,7 @@ class EvidenceFileParser:
                 yield question
 
     def _join_packet_with_decision(
-        self,
-        first: _NumberedEvidenceLine,
-        bound: list[_NumberedEvidenceLine],
-        numbers: dict[int, int],
+        self, first: _NumberedEvidenceLine, bound: list[_NumberedEvidenceLine], numbers: dict[int, int]
     ) -> CodeQuestionWithDecision | None:
         decisions = [(n, r) for n, r, _ in bound if isinstance(r, DetectorDecisionLine)]
         calls = [(n, r) for n, r, _ in bound if isinstance(r, LlmCallEvidenceLine)]

@@ -9,11 +9,7 @@ from msgspec.structs import replace
 
 from heldout.analysis.contract_checks import DeclaredContractsAndModels
 from heldout.analysis.evidence_records import DetectorEvidenceForInput, Finding
-from heldout.client.manifest import (
-    derive_path_hiding_hmac_key,
-    list_arm_input_name_aliases,
-    make_opaque_path,
-)
+from heldout.client.manifest import derive_path_hiding_hmac_key, list_arm_input_name_aliases, make_opaque_path
 from heldout.custody.plans.terms import Terms
 from heldout.custody.populations.kinds import DetectionPopulationKind, Kind
 from heldout.errors import BadInput, Invalid
@@ -31,11 +27,7 @@ from heldout.kinds.detection.output.path_checks import (
     require_report_names_input_files,
     require_root_relative_paths,
 )
-from heldout.kinds.detection.sarif.sarif_reader import (
-    ParsedSarifReport,
-    SarifReadingSettings,
-    read_sarif,
-)
+from heldout.kinds.detection.sarif.sarif_reader import ParsedSarifReport, SarifReadingSettings, read_sarif
 from heldout.kinds.kind_intake import ArmOutputReadingContext
 
 
@@ -67,10 +59,7 @@ class DetectorReportReader:
         self._path_keys = {row.id: key for row in manifest.inputs if row.opaque}
         self._bases = find_inputs_at_base_commits(manifest) if self._arm.proofs else {}
         self._has_bases = any(self._bases.values())
-        self._names, self._inputs = (
-            manifest.index_input_ids_by_user_name(),
-            {row.id: row for row in manifest.inputs},
-        )
+        self._names, self._inputs = (manifest.index_input_ids_by_user_name(), {row.id: row for row in manifest.inputs})
 
     def read_sarif_or_evidence_report(
         self, text: str, file: Path, input_id: str, root: str | None

@@ -44,10 +44,7 @@ def correct_scan_paths(scan: ParsedSarifReport, files: Set[str]) -> PathCheckedS
         file
         for path in scan.unread
         if path not in files
-        for file in (
-            *index.find_files_that_are_path_suffixes(path),
-            *index.find_files_sharing_longest_suffix(path),
-        )
+        for file in (*index.find_files_that_are_path_suffixes(path), *index.find_files_sharing_longest_suffix(path))
         or [path]
     }
     unread |= scan.unread & files

@@ -34,12 +34,7 @@ class ScanFailuresAndUnreadFiles:
     """The failures and unread files of one SARIF run, less the `accepted` notifications."""
 
     def __init__(
-        self,
-        run: SarifRun,
-        where: str,
-        quirks: SarifToolQuirks,
-        paths: SarifPathResolver,
-        accepted: tuple[str, ...],
+        self, run: SarifRun, where: str, quirks: SarifToolQuirks, paths: SarifPathResolver, accepted: tuple[str, ...]
     ) -> None:
         self._quirks, self._paths, self._accepted = quirks, paths, accepted
         self._descriptors = SarifDescriptorIndex(run.tool.driver, run.tool.extensions, "notifications")

@@ -13,16 +13,8 @@ from heldout.errors import BadInput, Invalid, format_list
 from heldout.files.file_io import parse_json
 from heldout.files.repository_paths import is_outside_repository
 from heldout.kinds.detection.sarif.producers import find_sarif_tool_quirks
-from heldout.kinds.detection.sarif.sarif_failures import (
-    ScanFailureReason,
-    ScanFailuresAndUnreadFiles,
-)
-from heldout.kinds.detection.sarif.sarif_model import (
-    SarifLog,
-    SarifPhysicalLocation,
-    SarifResult,
-    SarifRun,
-)
+from heldout.kinds.detection.sarif.sarif_failures import ScanFailureReason, ScanFailuresAndUnreadFiles
+from heldout.kinds.detection.sarif.sarif_model import SarifLog, SarifPhysicalLocation, SarifResult, SarifRun
 from heldout.kinds.detection.sarif.sarif_paths import SarifPathResolver
 from heldout.kinds.detection.sarif.sarif_rules import SarifRuleResolver
 
@@ -102,12 +94,7 @@ def read_sarif(text: str, path: Path, root: str | None, conventions: SarifReadin
 
 class _SarifRunReader:
     def __init__(
-        self,
-        scan: ParsedSarifReport,
-        run: SarifRun,
-        where: str,
-        root: str | None,
-        conventions: SarifReadingSettings,
+        self, scan: ParsedSarifReport, run: SarifRun, where: str, root: str | None, conventions: SarifReadingSettings
     ) -> None:
         self._scan, self._run, self._where, self._conventions = scan, run, where, conventions
         self._quirks = find_sarif_tool_quirks(run.tool.driver.name)
@@ -165,10 +152,7 @@ class _SarifRunReader:
 
     def _get_sarif_path_and_line(self, place: SarifPhysicalLocation, index: int) -> _PathAndLine:
         assert place.artifact_location
-        file, region = (
-            self._paths.resolve_sarif_location_to_path(place.artifact_location),
-            place.region,
-        )
+        file, region = (self._paths.resolve_sarif_location_to_path(place.artifact_location), place.region)
         if region and region.start_line and region.start_line > 0:
             return file, region.start_line
         if not region or max(region.char_offset, region.byte_offset) < 0:

@@ -66,9 +66,7 @@ def get_item_or_none(items: Sequence[_SequenceItemT] | None, index: int) -> _Seq
     return items[index] if items and 0 <= index < len(items) else None
 
 
-def _index_descriptors_by_id_and_guid(
-    rows: Sequence[SarifReportingDescriptor],
-) -> dict[str, SarifReportingDescriptor]:
+def _index_descriptors_by_id_and_guid(rows: Sequence[SarifReportingDescriptor]) -> dict[str, SarifReportingDescriptor]:
     names = {old: row for row in rows for old in row.deprecated_ids or ()}
     for row in rows:
         names |= {guid.lower(): row for guid in (*(row.deprecated_guids or ()), row.guid) if guid}

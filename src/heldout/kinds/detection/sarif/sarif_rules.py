@@ -5,12 +5,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from heldout.kinds.detection.sarif.sarif_model import (
-    SarifDescriptorReference,
-    SarifProperties,
-    SarifResult,
-    SarifRun,
-)
+from heldout.kinds.detection.sarif.sarif_model import SarifDescriptorReference, SarifProperties, SarifResult, SarifRun
 from heldout.kinds.detection.sarif.sarif_references import SarifDescriptorIndex
 
 # "CWE-22" and "CWE-89: Improper..." (Semgrep), "external/cwe/cwe-079" (CodeQL, Bandit).

@@ -17,10 +17,7 @@ from heldout.kinds.records.copies.cells import (
     strip_list_index_suffix,
 )
 from heldout.kinds.records.copies.overlaps import guess_column_mappings
-from heldout.kinds.records.copies.serial_columns import (
-    drop_row_number_columns,
-    is_row_numbering_from_start,
-)
+from heldout.kinds.records.copies.serial_columns import drop_row_number_columns, is_row_numbering_from_start
 from heldout.kinds.records.copies.sketch_matching import (
     CopiedRecordHashesByRow,
     TooFewDigitsToMatchError,

@@ -26,11 +26,7 @@ _FLOAT32_EPS = 2.0**-23
 _FLOAT64_RELATIVE_TOLERANCE = 1e-14
 """The relative error of a double, with the last digits that pandas gets wrong as it reads one."""
 _TINY_SIZE, _SMALL_SIZE = 1e-15, 1.0001e-5
-_MIN_DIGITS_BY_SMALL_MAGNITUDE = (
-    (0, _TINY_SIZE, 3),
-    (_TINY_SIZE, _SMALL_SIZE, 3),
-    (_SMALL_SIZE, 1e-4, 3),
-)
+_MIN_DIGITS_BY_SMALL_MAGNITUDE = ((0, _TINY_SIZE, 3), (_TINY_SIZE, _SMALL_SIZE, 3), (_SMALL_SIZE, 1e-4, 3))
 _MIN_DIGITS_BY_MAGNITUDE = *_MIN_DIGITS_BY_SMALL_MAGNITUDE, (1e11, 1e16, 6), (1e16, math.inf, 3)
 """The ranges of size in which tools round to significant digits, and the fewest that they keep."""
 

@@ -16,9 +16,7 @@ _ENTROPY_MARGIN_BITS = 23
 _ENTROPY_SAMPLE_ROW_COUNT = 2000
 
 
-def drop_row_number_columns(
-    columns: Mapping[str, ParsedColumnValues],
-) -> dict[str, ParsedColumnValues]:
+def drop_row_number_columns(columns: Mapping[str, ParsedColumnValues]) -> dict[str, ParsedColumnValues]:
     """Leave out the columns that number the records, if the others tell the records apart.
 
     In a time series of few possible readings they do not, and the number is part of the record.

@@ -45,7 +45,10 @@ def find_failed_baseline_comparisons(
 def explain_failed_comparison(
     comparison: CandidateVsBaselineResult, test: MetricComparisonResult
 ) -> FailedReleaseCheck:
-    start, baseline = f"On {test.metric}, {comparison.candidate}", comparison.baseline
+    start, baseline = (
+        f"On {test.metric} in {test.describe_compared_stratum()}, {comparison.candidate}",
+        comparison.baseline,
+    )
     gap = f"{abs(test.low) * 100:.1f} points"
     if test.units and test.has_too_few_independent_units:
         message = (

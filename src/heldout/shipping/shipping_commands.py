@@ -141,9 +141,7 @@ def _format_ship_decision_as_text(result: "Decision") -> Iterator[str]:
     )
     yield from _list_ship_decision_notes(result)
     for fault in result.faults:
-        # Only a comparison's message does not say where it failed.
-        place = f"{fault.check}: " if fault.check.startswith("comparison ") else ""
-        yield text.YellowWarningLine(f"! {place}{fault.message} [{fault.reason}]")
+        yield text.YellowWarningLine(f"! {fault.message} [{fault.reason}]")
     yield from format_arm_comparison(result.comparison)
     if result.evidence:
         yield ""

@@ -78,7 +78,7 @@ class SigningRecorder(ReadOnlyEventsourcingRecorder):
         if not view:
             self.log.write_first_ledger_commit(KEY, EventsToCommit("writer", events))
             return list(range(1, len(events) + 1))
-        commit = self.log.append(KEY, lambda _: EventsToCommit("writer", events))
+        commit = self.log.decide_and_append_commit(KEY, lambda _: EventsToCommit("writer", events))
         return [entry.position for entry in commit.entries]
 
     def select_events(self, *arguments, **options):

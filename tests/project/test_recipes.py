@@ -46,8 +46,8 @@ from heldout.kinds.records.records_intake import RecordPopulationFileHandler
 
 
 class QuizIntake(RecordPopulationFileHandler):
-    def prepare_freeze(self, cases, request):
-        build, digest = super().prepare_freeze(cases, request)
+    def prepare_population_freeze(self, cases, request):
+        build, digest = super().prepare_population_freeze(cases, request)
 
         def build_quiz(transaction):
             freezes, left_out = build(transaction)
@@ -155,7 +155,7 @@ approve(heldout.grant(custodian, holder, reason="new"))
 
 def can_read():
     newcomer = heldout.Ledger("ledger", "newcomer")._connection
-    return newcomer.begin_ledger_transaction(newcomer.view()).(proposed.action.note, part)
+    return newcomer.begin_ledger_transaction(newcomer.view()).can_decrypt_sealed_data(proposed.action.note, part)
 
 
 before = can_read()

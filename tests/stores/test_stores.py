@@ -63,7 +63,8 @@ def test_what_was_appended_is_read_from_any_position(place, kind, writes):
         assert list(store.read_commits(0)) == expected
         for index, end in enumerate(ends[1:], 1):
             assert (
-                list(store.read_new_commits_if_tail_matches(end, expected[index - 1].fingerprint())) == expected[index:]
+                list(store.read_new_commits_if_tail_matches(end, expected[index - 1].hash_commit_bytes()))
+                == expected[index:]
             )
             assert store.read_new_commits_if_tail_matches(end, b"another commit") is None
             assert store.read_event_bytes_in_range(end // 2 + 1, end) == bodies[end // 2 : end]
@@ -75,7 +76,7 @@ def test_what_was_appended_is_read_from_any_position(place, kind, writes):
 def test_an_append_anywhere_but_at_the_end_writes_nothing(anywhere):
     with opened(anywhere) as store, opened(anywhere) as other:
         assert store.try_append_commits(0, [rows(0, 2)])
-        assert other.append(2, [rows(2, 2)])
+        assert other.try_append_commits(2, [rows(2, 2)])
         for after in (0, 1, 2, 3, 5):
             assert not store.try_append_commits(after, [rows(after, 1, "late")])
         assert store.read_last_position_and_checkpoint().size == 4

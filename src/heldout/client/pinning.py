@@ -11,7 +11,7 @@ from heldout.ledger.pins import TrustedLedgerCheckpoint
 class TrustedLedgerPinFinder:
     """Finds the trusted ledger: the pin that was given, or a ledger that the user's key signed in.
 
-    Pass `visit` to a replay from the first event, and then call `find_pin`.
+    Pass `visit` to a replay from the first event, and then call `find_trusted_ledger_pin`.
     """
 
     def __init__(self, ledger: Connection, given: TrustedLedgerCheckpoint | None) -> None:

@@ -40,7 +40,7 @@ class GitCheckoutWriter:
                 )
 
     def list_commit_file_paths(self, commit: str | None) -> set[str]:
-        """Return the paths of a commit's files. Call `require_writable` first."""
+        """Return the paths of a commit's files. Call `require_checkout_within_limits` first."""
         return set(self._walk_git_tree_paths(self._find_commit_root_tree_id(commit), "")) if commit else set()
 
     def _walk_git_tree_paths(self, tree: str, prefix: str) -> Iterator[str]:

@@ -41,7 +41,7 @@ class GitWorkTreeReader:
 
     @property
     def path_prefix_from_git_root(self) -> str:
-        """The path from the git work tree's root to `folder`, which `list_paths` is relative to."""
+        """The path from the git work tree's root to `folder`, which `list_file_paths_to_scan` is relative to."""
         return self._prefix or ""
 
     def list_file_paths_to_scan(self) -> list[str]:

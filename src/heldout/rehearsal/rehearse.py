@@ -169,7 +169,11 @@ def load_rehearsal_inputs(
     """Read the development cases and the plan. `terms`, if given, replace the plan file."""
     kind = find_population_kind(source)
     terms = terms or read_plan_terms(plan, rehearsal=True, default_scope=kind.only_scope)
-    if terms.scopes and terms.population_kind_rules is not load_population_kind_plugin(kind, "rules"):
+    if kind.only_scope:
+        fits = terms.scopes == (kind.only_scope,)
+    else:
+        fits = terms.population_kind_rules is load_population_kind_plugin(kind, "rules")
+    if not fits:
         message = f"{name_config_file_for_errors(plan)}: its scopes do not fit the format {source.format}."
         raise BadInput("bad_plan", message, 'Only --format records goes with scopes = ["all"].')
     view = ledger.read_view_if_ledger_exists()

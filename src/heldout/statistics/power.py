@@ -174,7 +174,7 @@ class NonInferiorityPowerCalculator:
 
     def _make_non_inferiority_slack_func(self, cases: int) -> _NonInferioritySlackFunction:
         """Return a fast function of the 2x2 table that is negative where non-inferiority fails."""
-        # This is `paired_interval` in floats and in squared counts.
+        # This is `paired_rate_difference_interval` in floats and in squared counts.
         z, allowance = self._z, cases * float(self._margin)
 
         @cache

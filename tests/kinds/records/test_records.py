@@ -342,3 +342,9 @@ def test_the_probability_of_minus_one_is_not_that_of_one():
     said = samples.write("a.csv", "case,prediction,p_1,p_-1\n1,-1,0,1\n2,1,1,0")
     arm = ok("rehearse", plan(), cases, RECORDS, f"--arm=new={said}")["arms"]["new"]
     assert arm["scopes"]["all"]["calibration"]["brier"] == 0
+
+
+@pytest.mark.parametrize("scopes", ["[]", '["all", "sqli/python"]'])
+def test_a_rehearsal_on_records_refuses_any_other_scopes(team, scopes):
+    arm = f"--arm=new={predictions('new.csv')}"
+    team.refused("bad_plan", "rehearse", plan(f"scopes = {scopes}"), table(), "--format=records", arm)

@@ -43,7 +43,7 @@ class StageMetricCounts(Record, frozen=True):
     unit: IndependenceUnit | None = None
     units: tuple[tuple[Count, Count, Count], ...] = ()
     """Triples of a unit size, a number of hits, and how many units have that size and hits."""
-    # `Sample` describes these two fields.
+    # `ClusteredHitMissSample` describes these two fields.
     alike: Count | None = None
     frame: tuple[Count, Count] | None = None
 

@@ -26,7 +26,7 @@ class CommitAdvisoryAndBlobIds(Record, frozen=True):
     advisories: tuple[str, ...]
     """Advisory ids in upper case, such as CVE-2030-0001."""
     blobs: tuple[str, ...] = ()
-    """Git's id of each version of each file that holds a case, as `blob_id` gives it."""
+    """Git's id of each version of each file that holds a case, as `compute_git_blob_id` gives it."""
 
 
 def collect_case_identifiers(

@@ -97,7 +97,7 @@ class FindingToCaseMatcher:
         return candidates
 
     def find_cases_with_matching_finding(self, cases: list[Case], findings: Sequence[Finding]) -> set[str]:
-        # Unlike `find_candidates`, this stops at each case's first finding.
+        # Unlike `find_candidate_findings_by_case`, this stops at each case's first finding.
         find_near, lines = _FindingsByFile(findings, ()).find_findings_near_case, self.rule.lines
         return {
             case.id

@@ -24,7 +24,7 @@ Kind = DetectionPopulationKind | ClassificationPopulationKind | QuizKind
 """
 QUIZ_RULES = "from heldout.kinds.records.records_rules import RULES"
 QUIZ_SCORING = '''
-from heldout.kinds.records.records_scoring import Predictions, ClassifierScorer
+from heldout.kinds.records.records_scoring import ClassifierPredictions, ClassifierScorer
 
 
 class SCORING(ClassifierScorer):
@@ -33,7 +33,7 @@ class SCORING(ClassifierScorer):
     def tally_arm_hits_and_misses(self, terms, labels, observed, linked):
         first = self.kind.classes[0]
         filled = {
-            arm: Predictions({case: said or first for case, said in output.predicted.items()})
+            arm: ClassifierPredictions({case: said or first for case, said in output.predicted.items()})
             for arm, output in observed.items()
         }
         return super().tally_arm_hits_and_misses(terms, labels, filled, linked)

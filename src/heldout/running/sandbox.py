@@ -88,14 +88,14 @@ class ArmSandbox:
 
 
 def _list_bwrap_args_before_tools(scratch: Path) -> Iterator[str]:
-    # These come first, since a tool may lie in /tmp, and the plan's files lie in /work.
-    yield from ("--dev", "/dev", "--proc", "/proc")
+    # These come first, since a tool may lie in /tmp or /dev/shm, and the plan's files lie in /work.
+    yield from ("--dev", "/dev", "--proc", "/proc", "--bind", f"{scratch}/shm", "/dev/shm")
     yield from ("--bind", f"{scratch}/tmp", "/tmp", "--bind", f"{scratch}/work", "/work")
 
 
 def _list_bwrap_args_after_tools(scratch: Path) -> Iterator[str]:
     yield from ("--ro-bind", f"{scratch}/input", "/input", "--ro-bind", f"{scratch}/base", "/base")
-    yield from ("--bind", f"{scratch}/output", "/output", "--bind", f"{scratch}/shm", "/dev/shm")
+    yield from ("--bind", f"{scratch}/output", "/output")
     yield from ("--ro-bind", f"{scratch}/passwd", "/etc/passwd", "--chdir", "/work")
     # These two are in memory, which nothing would count.
     yield from ("--remount-ro", "/dev", "--remount-ro", "/")

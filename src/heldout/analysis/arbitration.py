@@ -54,7 +54,7 @@ class ClaimedFindingRanker:
         ecosystems: Set[str],
         families_of: Callable[[Finding], frozenset[str]],
     ) -> None:
-        self._unread, self._answers = (set(unread), defaultdict[str | None, list[_EngineVerdictAtLine]](list))
+        self._unread, self._answers = set(unread), defaultdict[str | None, list[_EngineVerdictAtLine]](list)
         has_read = not evidence or any(map(evidence.end.bytes.get, ecosystems))
         self._is_absent = findings is None or not has_read
 

@@ -78,7 +78,7 @@ def prove(
 def check_receipt(path: PathName, *, trust: PathName | None = None) -> Proved:
     """Check a receipt with no ledger. It proves inclusion and order, and runs no rule."""
     # A receipt is seldom made for the checkpoint that HELDOUT_TRUST may hold.
-    receipt, pin = (read_proof_receipt_file(Path(path)), parse_trusted_ledger_pin(trust, "--trust") if trust else None)
+    receipt, pin = read_proof_receipt_file(Path(path)), parse_trusted_ledger_pin(trust, "--trust") if trust else None
     text = signed_notes.verify_signed_note(receipt.note.encode(), receipt.signer, receipt.key)
     end = signed_notes.parse_checkpoint(text or b"")
     if end is None or end.format_checkpoint_text() != text:

@@ -85,7 +85,7 @@ def summarize_lost_ledger_commits(
 
 def list_lost_ledger_commit_cautions(log: LedgerLogWriter, view: View, population: str) -> Iterator[str]:
     """Yield sentences that tell a reviewer what this client saw of the lost commits."""
-    loss, known = (get_latest_ledger_commit_loss(view.state), _load_lost_ledger_commit_summaries(log, view))
+    loss, known = get_latest_ledger_commit_loss(view.state), _load_lost_ledger_commit_summaries(log, view)
     if loss and loss.position not in known:
         yield (
             f"This client saw none of the commits that the recovery at event {loss.position} lost, "

@@ -55,7 +55,7 @@ def require_a_passable_scope(reader: Transaction, plan: Plan, linked: LinkedRepo
     """Refuse a spend if repositories linked since approval leave every scope too few units."""
     terms = plan.terms
     population = reader.state.get_existing(POPULATIONS, terms.population)
-    labels, standard = (unseal_labels(reader, population), EarlierTriesAndRepoLinks(plan.tries, linked))
+    labels, standard = unseal_labels(reader, population), EarlierTriesAndRepoLinks(plan.tries, linked)
     sufficiency = check_plan_has_enough_cases(terms, population.kind, population.census, labels, standard)
     lost = {gate.scope for gate in sufficiency.gates if gate.mistakes is None}
     if sufficiency.refusal and lost == {*terms.scopes}:
@@ -87,7 +87,7 @@ def build_go_claims_by_candidate_arm(
     count = view.state.get_existing(POPULATIONS, terms.population).units
     is_default = bool(sources and sources.default_unit == "case")
     holds_for = describe_case_independence_caveat(terms, is_default, sources.number if sources else count)
-    tries, find_verdicts = (find_earlier_plans_of_same_build(view.state, terms), make_plan_verdict_lookup(view))
+    tries, find_verdicts = find_earlier_plans_of_same_build(view.state, terms), make_plan_verdict_lookup(view)
     return {
         arm: make_verdict_terms_and_caveats(view.state, terms, arm, tries, holds_for, find_verdicts)
         for arm in terms.list_candidate_arms()

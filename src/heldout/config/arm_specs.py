@@ -320,7 +320,7 @@ def _build_arm_launch_command(spec: ArmSpec) -> ArmLaunchSettings | None:
                 cause = "this is for an arm that has a command."
                 raise InvalidTomlValue(key, cause, "Add one, or take this out.")
         return None
-    codes, taken = ({key: sort_unique(getattr(spec, key)) for key in _EXIT_CODE_SETTING_NAMES}, set[int]())
+    codes, taken = {key: sort_unique(getattr(spec, key)) for key in _EXIT_CODE_SETTING_NAMES}, set[int]()
     for key in codes:
         if shared := taken.intersection(codes[key]):
             raise InvalidTomlValue(key, f"the exit code {min(shared)} has two meanings.", "List it once.")

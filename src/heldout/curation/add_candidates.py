@@ -101,13 +101,13 @@ def add_candidates(
     each fix, and `families`, a table of CWE families. Repeating a call is safe.
     """
     spelling.require_valid_name(name, "a curation")
-    advisories, reader = (read_advisories(source, format), ledger.begin_ledger_transaction(ledger.view()))
+    advisories, reader = read_advisories(source, format), ledger.begin_ledger_transaction(ledger.view())
     reader.require_actor_role(CandidatesSealed.recorded_by, name, "add candidates")
     curation, stream = load_decrypted_curation(reader, name, empty=True), f"curation/{name}"
     version = get_stream_version(reader.state, stream)
     is_public = any(advisory.before for advisory in advisories.fixes)
     empty_batch = _make_empty_candidate_batch(curation, ordinary, families, "public" if is_public else "private")
-    folder, find_obstacle = (choose_clones_folder(clones, fetch), partial(explain_why_repo_cannot_be_held_out, reader))
+    folder, find_obstacle = choose_clones_folder(clones, fetch), partial(explain_why_repo_cannot_be_held_out, reader)
     batch = derive_candidates_from_advisories(advisories, empty_batch, curation, folder, find_obstacle, fetch=fetch)
 
     def decide(transaction: Transaction) -> list[Event]:
@@ -147,7 +147,7 @@ def check_candidates(
 
     Raises `Invalid` if any of them differs from what the curation holds.
     """
-    curation, differing = (load_decrypted_curation(ledger.begin_ledger_transaction(ledger.view()), name), [])
+    curation, differing = load_decrypted_curation(ledger.begin_ledger_transaction(ledger.view()), name), []
     assert curation.settings
     key, per_fix, ordinary = curation.curation_hmac_secret, curation.settings.per_fix, 0
     for done, (repository, facts) in enumerate(sorted(curation.repositories.items())):
@@ -181,7 +181,7 @@ def _make_empty_candidate_batch(
     if ordinary is not None and not 1 <= ordinary <= MAX_ORDINARY_CHANGES_PER_FIX:
         advice = f"Give 1 to {MAX_ORDINARY_CHANGES_PER_FIX}."
         raise BadInput("bad_value", f"--ordinary cannot be {ordinary}.", advice)
-    first, kind = (curation.settings, read_cwe_families_file(Path(families or DEFAULT_CWE_FAMILIES_PATH)))
+    first, kind = curation.settings, read_cwe_families_file(Path(families or DEFAULT_CWE_FAMILIES_PATH))
     if not first:
         key, per_fix = secrets.token_hex(32), ordinary or DEFAULT_ORDINARY_CHANGES_PER_FIX
     elif ordinary in (None, first.per_fix) and (not families or kind == first.kind):

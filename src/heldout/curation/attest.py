@@ -95,7 +95,7 @@ class CandidateReviewSession:
     """One reviewer's pass over a curation's candidates, which saves answers as they are given."""
 
     def __init__(self, ledger: Connection, name: str, *, conflicts: str = "none") -> None:
-        self._ledger, self.name, self._conflicts = (ledger, name, clean_conflict_of_interest_text(conflicts))
+        self._ledger, self.name, self._conflicts = ledger, name, clean_conflict_of_interest_text(conflicts)
         reader = ledger.begin_ledger_transaction(ledger.view())
         self._step = require_candidate_reviewer_role(reader.make_rule_checking_step(), name)
         require_no_conflict_of_interest(reader.state, self._conflicts)

@@ -138,11 +138,11 @@ def guard(
         if message is None:
             texts, unreadable = read_git_commit_messages(Path(folder), commits or "")
         else:
-            texts, unreadable = ({str(Path(message)): read_draft_git_commit_message(Path(message))}, {})
+            texts, unreadable = {str(Path(message)): read_draft_git_commit_message(Path(message))}, {}
         scanned, prefix = scan_commit_messages_for_leaks(texts, find, cases), ""
     else:
         with closing((GitStagedFilesReader if staged else GitWorkTreeReader)(Path(folder))) as tree:
-            scanned, prefix = (scan_work_tree_for_leaks(tree, find, cases=cases), tree.path_prefix_from_git_root)
+            scanned, prefix = scan_work_tree_for_leaks(tree, find, cases=cases), tree.path_prefix_from_git_root
             if exceptions := set(watchlist.exceptions):
                 entries = _make_guard_allowlist_entries(tree, scanned.mentions).items()
                 allowed = {m for m, entry in entries if entry.hash_allowlist_entry(watchlist.ledger) in exceptions}
@@ -215,7 +215,7 @@ def allow(
 
     `folder` is the development tree that holds the files.
     """
-    why, view, root = (redact_and_validate_free_text(reason, "--reason"), ledger.view(), Path(folder).resolve())
+    why, view, root = redact_and_validate_free_text(reason, "--reason"), ledger.view(), Path(folder).resolve()
     paths = []
     for file in map(Path, files):
         # The file itself may be a link, which the guard does not follow.

@@ -75,7 +75,7 @@ class GitWorkTreeReader:
     def _find_lfs_content(self, path: str, pointer: lfs.LfsPointer) -> Path | None:
         """Return a local file that has exactly the content that a Git LFS pointer names."""
         if not pointer.is_transformed:
-            store, name = (self._find_lfs_store(self._split_into_git_cwd_and_path(path)[0]), pointer.sha256)
+            store, name = self._find_lfs_store(self._split_into_git_cwd_and_path(path)[0]), pointer.sha256
             kept = store / name[:2] / name[2:4] / name if store else None
             for file in filter(None, (kept, self.folder / path)):
                 with suppress(OSError):
@@ -84,7 +84,7 @@ class GitWorkTreeReader:
         return None
 
     def _list_files_not_git_ignored(self, subfolder: str, in_git: bool) -> list[str]:
-        folder, listing = (self.folder / subfolder, ("ls-files", "-z", "--others", "--exclude-standard"))
+        folder, listing = self.folder / subfolder, ("ls-files", "-z", "--others", "--exclude-standard")
         if in_git:
             out, warnings = git.run_git(folder, *listing, "--stage", "-t")
         else:

@@ -154,7 +154,7 @@ class PopulationKindIntake(ABC):
         """Propose that development cases influenced an arm, so that none is frozen later."""
 
 
-def load_kind_file_handler(kind: Kind | type[Kind]) -> PopulationKindIntake:
+def load_kind_intake(kind: Kind | type[Kind]) -> PopulationKindIntake:
     intake: PopulationKindIntake = load_population_kind_plugin(kind if isinstance(kind, type) else type(kind), "intake")
     return intake
 
@@ -170,7 +170,7 @@ def find_population_kind(cases: Cases) -> type[Kind]:
 def read_arm_output_files(output: Output, reading: ArmOutputReadingContext) -> dict[Path, bytes]:
     """Read an arm's output file, or the output files in a folder."""
     path = Path(output.path)
-    files = load_kind_file_handler(reading.kind).list_arm_output_files(path, reading) if path.is_dir() else [path]
+    files = load_kind_intake(reading.kind).list_arm_output_files(path, reading) if path.is_dir() else [path]
     if not files:
         raise BadInput(
             "empty_folder",
@@ -184,7 +184,7 @@ def build_observation_from_files(
     files: dict[Path, bytes], output: Output, reading: ArmOutputReadingContext
 ) -> NormalizedArmOutput:
     """Return an arm's observation, with the cost that was given for it."""
-    observed: NormalizedArmOutput = load_kind_file_handler(reading.kind).parse_arm_output(files, output, reading)
+    observed: NormalizedArmOutput = load_kind_intake(reading.kind).parse_arm_output(files, output, reading)
     if output.cost is None:
         return observed
     if observed.get_arm_cost():

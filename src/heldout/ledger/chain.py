@@ -122,7 +122,7 @@ class CommitChainVerifier:
     ) -> None:
         """Continue from a position that this client verified and cached earlier."""
         self.tree, self.note, self._tail, self.state = tree, note, tail, state
-        self.checkpoint, self.is_resumed = (MerkleCheckpoint(ledger, tree.size, tree.compute_merkle_root()), True)
+        self.checkpoint, self.is_resumed = MerkleCheckpoint(ledger, tree.size, tree.compute_merkle_root()), True
 
     def get_ledger_snapshot(self) -> View:
         return View(self.checkpoint, self.state, self.read_artifact)

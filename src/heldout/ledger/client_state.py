@@ -211,7 +211,7 @@ class LocalCheckpointDatabase:
         """Replace the remembered history of a ledger with another, verified from its start."""
         ledger = chain.checkpoint.ledger
         with self._database.open_write_transaction() as connection:
-            abandoned, former = (self.find_latest_seen_checkpoint(ledger), self.find_former_home_store(ledger))
+            abandoned, former = self.find_latest_seen_checkpoint(ledger), self.find_former_home_store(ledger)
             # A new cache, since another process may still be reading rows of the old one.
             connection.execute("INSERT INTO restarts VALUES (?)", (ledger,))
             connection.execute("DELETE FROM roots WHERE ledger = ?", (bytes.fromhex(ledger),))

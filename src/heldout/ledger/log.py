@@ -75,7 +75,7 @@ class LedgerLogWriter(VerifyingLedgerReader):
                     self.require_store_is_ledger_home(chain.state)
                 if not (decision := decide(chain.get_ledger_snapshot())):
                     return None
-                size, admitted = (chain.tree.size, self._sign_commit_and_store_artifacts(chain, key, decision, stored))
+                size, admitted = chain.tree.size, self._sign_commit_and_store_artifacts(chain, key, decision, stored)
                 if self.store.try_append_commits(size, [attach_event_index_fields(admitted)]):
                     try:
                         self._apply_just_written_commit(chain, admitted, read_back)

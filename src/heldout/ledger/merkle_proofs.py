@@ -63,7 +63,7 @@ def _compute_merkle_roots_from_proof(
         if not last or len(sibling) != 32:
             return None
         if index & 1 or index == last:
-            prefix_root, full_root = (hash_merkle_node(sibling, prefix_root), hash_merkle_node(sibling, full_root))
+            prefix_root, full_root = hash_merkle_node(sibling, prefix_root), hash_merkle_node(sibling, full_root)
             while index and not index & 1:
                 index, last = index >> 1, last >> 1
         else:

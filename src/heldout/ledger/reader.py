@@ -95,7 +95,7 @@ class VerifyingLedgerReader:
             self.store.read_commits(0),
             [TrustedLedgerCheckpoint(ledger, former.seen, _ALREADY_SEEN_HISTORY_PHRASE)],
         )
-        detour, seen = (find_departure_from_home_store(chain.state), former.seen.size if former.seen else 0)
+        detour, seen = find_departure_from_home_store(chain.state), former.seen.size if former.seen else 0
         is_new = detour and (detour == former.detour or detour.start >= seen)
         if is_new or not self.is_ledger_home_store(get_current_home_store(chain.state)):
             return False

@@ -87,7 +87,7 @@ def spill_state_to_disk(state: State, size: int) -> State:
     if isinstance(state.base, _StateRowsSpilledToDisk):
         database, below = state.base.database, state.base.below
     else:
-        database, below = (ThreadSafeSqliteConnection(None, "", "OFF", _TMPDIR_NEEDS_SPACE_ADVICE), state.base)
+        database, below = ThreadSafeSqliteConnection(None, "", "OFF", _TMPDIR_NEEDS_SPACE_ADVICE), state.base
         database.run_sql_query(CREATE_ROW_CACHE_TABLE_SQL)
     with database.open_write_transaction() as connection:
         connection.executemany(INSERT_CACHED_ROW_SQL, _encode_in_memory_changed_rows(state, "", size))

@@ -95,7 +95,7 @@ def recover(
     checkpoint known to have existed. `go_on` gets a preview, and returns False to cancel.
     """
     why, log = redact_and_validate_free_text(reason, "--reason"), ledger.ledger_log
-    given, met = (read_trusted_ledger_pin(trust), log.client_state.find_ledger_seen_at_location(log.store.place))
+    given, met = read_trusted_ledger_pin(trust), log.client_state.find_ledger_seen_at_location(log.store.place)
     known = given.ledger if given else met.ledger if met else log.read_unverified_ledger_id()
     ends = [
         end for end in (log.client_state.find_latest_seen_checkpoint(known), given.checkpoint if given else None) if end

@@ -6,7 +6,7 @@ from heldout.client.connection import Connection
 from heldout.custody.model import LabelVisibility
 from heldout.custody.populations.kinds import CaseFileFormat
 from heldout.kinds.freeze_proposal import Frozen, list_split_population_names, propose_population_freeze
-from heldout.kinds.kind_intake import PopulationFreezeRequest, find_population_kind, load_kind_file_handler
+from heldout.kinds.kind_intake import PopulationFreezeRequest, find_population_kind, load_kind_intake
 from heldout.kinds.plain_paths import coerce_path_to_cases
 from heldout.kinds.sources import Cases
 from heldout.paths import PathName
@@ -45,9 +45,7 @@ def freeze(
         name, list_split_population_names(name, parts), labels, lenders, leave_out_used, clones
     )
     with coerce_path_to_cases(cases, format) as source:
-        build, digest_cases = load_kind_file_handler(find_population_kind(source)).prepare_population_freeze(
-            source, request
-        )
+        build, digest_cases = load_kind_intake(find_population_kind(source)).prepare_population_freeze(source, request)
     return propose_population_freeze(
         ledger, request, build, idempotency_key, lambda: (labels, leave_out_used, digest_cases())
     )

@@ -28,7 +28,7 @@ from heldout.custody.plans.registration import PlanRegistered, require_registrab
 from heldout.custody.plans.terms import Terms
 from heldout.custody.plans.tries import find_earlier_plans_of_same_build, find_max_confidence_by_scope
 from heldout.errors import HeadMoved, Refused
-from heldout.kinds.kind_intake import load_kind_file_handler
+from heldout.kinds.kind_intake import load_kind_intake
 from heldout.ledger.events import Event
 from heldout.ledger.state import State
 from heldout.projections.claims import GoVerdictTermsAndCaveats
@@ -144,6 +144,4 @@ def _refuse_new_plan_if_amendable(transaction: Transaction, terms: Terms) -> Non
 
 def _require_plan_fits_population(state: State, terms: Terms, file: PlanPathDictOrModel) -> None:
     population = get_or_refuse(state, POPULATIONS, terms.population)
-    load_kind_file_handler(population.kind).check_plan_fits_population(
-        population, terms, name_config_file_for_errors(file)
-    )
+    load_kind_intake(population.kind).check_plan_fits_population(population, terms, name_config_file_for_errors(file))

@@ -17,7 +17,7 @@ from heldout.custody.reservations.rosters import decode_repository_names
 from heldout.errors import Refused
 from heldout.files.file_io import write_file_without_clobbering
 from heldout.guarding.guard import list_files_naming_held_out_data
-from heldout.kinds.kind_intake import load_kind_file_handler
+from heldout.kinds.kind_intake import load_kind_intake
 from heldout.ledger.events import Event
 from heldout.paths import PathName
 from heldout.projections.results import Result
@@ -131,6 +131,6 @@ def export_cases(ledger: Connection, name: str, path: PathName) -> CasesExported
     labels, manifest = unseal_labels(reader, row), unseal_population_manifest(reader, row)
     file, paths = Path(path), map_opaque_to_real_paths(reader, row, manifest)
     write_file_without_clobbering(
-        file, load_kind_file_handler(row.kind).export_opened_cases(row.kind, labels, manifest, file, paths)
+        file, load_kind_intake(row.kind).export_opened_cases(row.kind, labels, manifest, file, paths)
     )
     return CasesExported(name, str(path), len(labels.cases))

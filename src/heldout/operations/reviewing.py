@@ -31,7 +31,7 @@ from heldout.projections.next_steps import SuggestedNextCommand, list_suggested_
 from heldout.projections.proposal_review import Review
 from heldout.projections.results import Result
 from heldout.projections.spend_obstacles import require_no_pending_correction
-from heldout.scoring.kind_scoring import load_population_kind_scorer
+from heldout.scoring.kind_scoring import load_kind_scoring
 
 
 class Closed(Result, frozen=True):
@@ -133,18 +133,16 @@ def _verify_proposal_digests(transaction: Transaction, action: Action) -> None:
     expected = action.compute_hashed_name_artifacts(transaction.ledger, names.__getitem__)
     if isinstance(action, PopulationFrozen | PartsFrozen):
         from heldout.curation.freeze_curation import require_freeze_matches_curation
-        from heldout.kinds.kind_intake import load_kind_file_handler
+        from heldout.kinds.kind_intake import load_kind_intake
 
         labelled = [(freeze, unseal_labels(transaction, freeze)) for freeze in list_proposed_freeze_events(action)]
         transaction.make_rule_checking_step().preview_follow_up_events(action)
         for freeze, labels in labelled:
-            sources = load_population_kind_scorer(freeze.kind).count_case_repos_or_groups(labels)
+            sources = load_kind_scoring(freeze.kind).count_case_repos_or_groups(labels)
             if freeze.units not in (None, sources.repo_or_group_cluster_count):
                 message = "The labels do not have that number of repositories or groups."
                 raise Invalid("census_contradicted", message, "Reject it.")
-            load_kind_file_handler(freeze.kind).check_proposed_freeze_labels(
-                transaction, freeze, labels, names[freeze.names]
-            )
+            load_kind_intake(freeze.kind).check_proposed_freeze_labels(transaction, freeze, labels, names[freeze.names])
         require_freeze_matches_curation(transaction, action, names)
     elif isinstance(action, InfluenceRecorded):
         from heldout.client.lookalike_names import refuse_lookalike_repository_names

@@ -32,7 +32,7 @@ from heldout.files.zipping import zip_with_redaction
 from heldout.kinds.kind_intake import (
     ArmOutputReadingContext,
     build_observation_from_files,
-    load_kind_file_handler,
+    load_kind_intake,
     read_arm_output_files,
 )
 from heldout.kinds.plain_paths import coerce_path_to_arm_output
@@ -46,7 +46,7 @@ from heldout.projections.releases import PlanWithObservations, get_plan_with_obs
 from heldout.projections.results import Result
 from heldout.projections.spend_obstacles import find_unusable_observations, require_no_pending_correction
 from heldout.running.collect import seal_completed_arm_runs
-from heldout.scoring.kind_scoring import load_population_kind_scorer
+from heldout.scoring.kind_scoring import load_kind_scoring
 from heldout.scoring.observed import NormalizedArmOutput
 from heldout.scoring.openings import decode_arm_observation, require_arm_cost_if_compared, require_complete_observation
 
@@ -212,9 +212,7 @@ def _build_arm_output_context(
     manifest = unseal_population_manifest(transaction, population)
     if not find_grant(transaction.state, transaction.actor, ("custodian",), population.name, transaction.time):
         manifest = manifest.mask_case_names_with_opaque_ids()
-    files_of = load_kind_file_handler(population.kind).make_input_file_lister(
-        transaction, population.name, manifest, clones
-    )
+    files_of = load_kind_intake(population.kind).make_input_file_lister(transaction, population.name, manifest, clones)
     return ArmOutputReadingContext(
         manifest, population.kind, population.census, row.terms, arm, files_of, bool(population.seen)
     )
@@ -226,7 +224,7 @@ def _parse_and_check_arm_output(
     try:
         observed = build_observation_from_files(files, output, reading)
         require_arm_cost_if_compared(observed, reading.arm, reading.terms)
-        load_kind_file_handler(reading.kind).check_output_before_sealing(observed, reading, confirmed=outside_families)
+        load_kind_intake(reading.kind).check_output_before_sealing(observed, reading, confirmed=outside_families)
     except Invalid as error:
         if reading.is_plan_fixed and error.reason in _LOCKED_PLAN_ADVICE_BY_ERROR_CODE:
             name = reading.terms.population
@@ -240,8 +238,8 @@ def _parse_and_check_arm_output(
 
 def _summarize_arm_output_totals(observed: NormalizedArmOutput, reading: ArmOutputReadingContext) -> SealCheck:
     terms, arm, kind = reading.terms, reading.arm, reading.kind
-    totals = load_population_kind_scorer(kind).count_observation_totals(observed, reading.census.inputs, terms, arm)
-    if counts := load_kind_file_handler(kind).count_output_path_problems(observed):
+    totals = load_kind_scoring(kind).count_observation_totals(observed, reading.census.inputs, terms, arm)
+    if counts := load_kind_intake(kind).count_output_path_problems(observed):
         return SealCheck(terms.name, arm, totals, bool(reading.files_of), *counts)
     return SealCheck(terms.name, arm, totals, False, 0, 0, 0)
 
@@ -258,4 +256,4 @@ def _require_sealed_outputs_scorable(transaction: Transaction, plan: str) -> Non
         observed = decode_arm_observation(unseal_observation(transaction, parts, arm), plan, arm, kind)
         require_complete_observation(observed, arm, sealed, terms, kind, inputs, cases)
         reading = ArmOutputReadingContext(manifest, kind, parts.population.census, terms, arm)
-        load_kind_file_handler(kind).check_output_before_admitting(observed, reading)
+        load_kind_intake(kind).check_output_before_admitting(observed, reading)

@@ -19,7 +19,7 @@ from heldout.custody.populations.spend import PlanReleased, PopulationSpent
 from heldout.custody.runs.observations import list_observation_commitments
 from heldout.custody.storage.recovery import LOST_ARTIFACTS_TABLE
 from heldout.errors import BadInput, Invalid, Refused
-from heldout.kinds.kind_intake import ArmOutputReadingContext, load_kind_file_handler
+from heldout.kinds.kind_intake import ArmOutputReadingContext, load_kind_intake
 from heldout.ledger.chain import CommitChainVerifier, VerifiedLedgerCommit
 from heldout.ledger.events import Event
 from heldout.ledger.log import format_current_utc_time
@@ -188,7 +188,7 @@ def open_observation(ledger: Connection, plan: str, arm: str, *, reason: str | N
     manifest = unseal_population_manifest(reader, population)
     reading = ArmOutputReadingContext(manifest, kind, population.census, parts.plan.terms, arm)
     paths = map_opaque_to_real_paths(reader, population, manifest)
-    opened = load_kind_file_handler(kind).restore_real_names_in_output(observed, reading, paths)
+    opened = load_kind_intake(kind).restore_real_names_in_output(observed, reading, paths)
     return Opened(population.name, plan, arm, *opened)
 
 

@@ -101,7 +101,7 @@ def _get_population_use_sort_key(state: State, plan: Plan) -> tuple[bool, int]:
 def _describe_weakened_plan_terms(old: Terms, new: Terms) -> Iterator[str]:
     gates = {gate.describe_gated_metric(): gate for gate in new.list_plan_gates()}
     for before in old.list_plan_gates():
-        name, limit_of = (before.describe_gated_metric(), METRICS[before.metric].compute_max_mistake_rate)
+        name, limit_of = before.describe_gated_metric(), METRICS[before.metric].compute_max_mistake_rate
         bound = new.get_gate_bounds(before.of_class, before.rung).get(before.metric)
         bound = gates[name].bound if name in gates else bound
         if not bound:

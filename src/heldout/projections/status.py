@@ -82,7 +82,7 @@ class Status(Result, frozen=True):
 def make_ledger_status_report(view: View, time: str) -> Status:
     """Return the ledger's status. `time` only decides which grants are overdue."""
     state = view.state
-    authority, previews = (summarize_grants_and_keys(state, time), preview_pending_proposals(view, None))
+    authority, previews = summarize_grants_and_keys(state, time), preview_pending_proposals(view, None)
     return Status(
         ledger=view.checkpoint.ledger,
         position=view.checkpoint.size,

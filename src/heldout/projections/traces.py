@@ -48,7 +48,7 @@ def find_lookalike_repository_names(
     view: View, names: Iterable[str], wanted: Callable[[RepoOrRecordHistory], object]
 ) -> Iterator[tuple[str, RepositoryNameDigests, RepoOrRecordHistory]]:
     """Yield each of `names` that may be another spelling of a wanted repository's name."""
-    ledger, known = (view.checkpoint.ledger, dict[str, list[tuple[RepositoryNameDigests, RepoOrRecordHistory]]]())
+    ledger, known = view.checkpoint.ledger, dict[str, list[tuple[RepositoryNameDigests, RepoOrRecordHistory]]]()
     for trace, identity in find_repository_name_digests(view, wanted):
         for digest in {trace.key, trace.hostless or trace.key, trace.loosely, trace.last}:
             known.setdefault(digest, []).append((trace, identity))

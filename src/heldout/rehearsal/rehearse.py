@@ -18,14 +18,14 @@ from heldout.kinds.kind_intake import (
     DevelopmentSet,
     build_observation_from_files,
     find_population_kind,
-    load_kind_file_handler,
+    load_kind_intake,
     read_arm_output_files,
 )
 from heldout.kinds.plain_paths import coerce_path_to_arm_output, coerce_path_to_cases
 from heldout.kinds.sources import Cases, OmittedCase, Output
 from heldout.paths import PathName
 from heldout.scoring.comparison import CandidateVsBaselineResult
-from heldout.scoring.kind_scoring import load_population_kind_scorer
+from heldout.scoring.kind_scoring import load_kind_scoring
 from heldout.scoring.measurement import (
     AllArmScoresAndComparison,
     EarlierTriesAndRepoLinks,
@@ -177,6 +177,6 @@ def load_rehearsal_inputs(
         message = f"{name_config_file_for_errors(plan)}: its scopes do not fit the format {source.format}."
         raise BadInput("bad_plan", message, 'Only --format records goes with scopes = ["all"].')
     view = ledger.read_view_if_ledger_exists()
-    built = load_kind_file_handler(kind).read_development_set(source, view, reversal=reversal)
-    census = load_population_kind_scorer(built.kind).count_cases_for_census(built.labels)
+    built = load_kind_intake(kind).read_development_set(source, view, reversal=reversal)
+    census = load_kind_scoring(built.kind).count_cases_for_census(built.labels)
     return RehearsalInputs(ledger, plan, terms, built, census, view.checkpoint.ledger if view else None)

@@ -20,7 +20,7 @@ from heldout.custody.plans.terms import Terms
 from heldout.custody.populations.census import IndependenceUnit
 from heldout.custody.populations.kinds import CaseFileFormat
 from heldout.errors import BadInput, format_list
-from heldout.kinds.kind_intake import load_kind_file_handler
+from heldout.kinds.kind_intake import load_kind_intake
 from heldout.kinds.plain_paths import coerce_path_to_cases
 from heldout.kinds.sources import Cases, Output
 from heldout.paths import PathName
@@ -89,7 +89,7 @@ def rehearse_stage(
         for metric in figures.metrics
         if scope in basis.scopes and metric in basis.gates
     )
-    intake, manifest = load_kind_file_handler(data.built.kind), data.built.manifest
+    intake, manifest = load_kind_intake(data.built.kind), data.built.manifest
     cases_digest = intake.digest_development_set(data.built.labels, manifest)
     event, influence = StageRehearsed(arm, name, basis, cases_digest, reached), None
     # Otherwise the very cases that a stage was passed on could be frozen, and authorize.

@@ -57,7 +57,7 @@ from heldout.kinds.detection.findings import DetectorFindingsByInput
 from heldout.kinds.detection.output.detector_output import require_findings_can_match_cases
 from heldout.kinds.detection.output.evidence_intake import find_inputs_at_base_commits
 from heldout.kinds.detection.output.input_reports import get_sarif_settings
-from heldout.kinds.kind_intake import ArmOutputReadingContext, load_kind_file_handler
+from heldout.kinds.kind_intake import ArmOutputReadingContext, load_kind_intake
 from heldout.ledger.client_state import find_state_folder_creation_error, get_default_client_state_folder
 from heldout.ledger.events import Event
 from heldout.ledger.state import State
@@ -137,7 +137,7 @@ def run(
     live = require_live_plan(reader.state, plan)
     terms, population = live.terms, reader.state.get_existing(POPULATIONS, live.terms.population)
     reader.require_actor_role(RunLeased.recorded_by, terms.population, "run arms")
-    chosen, manifest = (select_runnable_arms(terms, arms), unseal_population_manifest(reader, population))
+    chosen, manifest = select_runnable_arms(terms, arms), unseal_population_manifest(reader, population)
     chosen = [arm for arm in chosen if arms or not _is_arm_output_sealed_by_hand(reader.state, terms, arm)]
     if not any(explain_unusable_arm_output(reader.state, live, arm) for arm in chosen):
         require_unadmitted_plan(reader.state, plan)
@@ -195,7 +195,7 @@ def hand_out(ledger: Connection, population: str, folder: PathName, *, clones: P
         reader.require_rules_allow_event(*decide(reader))
     manifest = unseal_population_manifest(reader, row)
     require_absent_or_empty_folder(target)
-    if files := load_kind_file_handler(row.kind).pack_input_files_for_arm(reader.ledger, row, manifest):
+    if files := load_kind_intake(row.kind).pack_input_files_for_arm(reader.ledger, row, manifest):
         write = partial(write_input_files_with_checksums, files)
     elif clones is None:
         raise BadInput("usage", "This needs --clones DIR.", "Have each at DIR/owner/name.")

@@ -17,7 +17,7 @@ from heldout.custody.runs.observations import ObservationSealed
 from heldout.kinds.detection.findings import SealedArmInputResult, merge_input_results_into_findings
 from heldout.ledger.encoding import encode
 from heldout.ledger.events import Event
-from heldout.scoring.kind_scoring import load_population_kind_scorer
+from heldout.scoring.kind_scoring import load_kind_scoring
 from heldout.scoring.openings import decode_decrypted_json
 
 
@@ -45,14 +45,14 @@ def unseal_arm_result_for_input(
 
 def _seal_arm_run_as_observation(transaction: Transaction, terms: Terms, arm: str) -> ObservationSealed:
     run_id = f"{terms.name}/{arm}"
-    results, outputs = (list_blind_run_results(transaction.state, run_id), list[SealedArmInputResult]())
+    results, outputs = list_blind_run_results(transaction.state, run_id), list[SealedArmInputResult]()
     part = SealedPart("result", run_id, terms.population)
     for result in results:
         progress.report(f"Reading the results of {arm}", len(outputs), len(results))
         outputs.append(unseal_arm_result_for_input(transaction, result, part)[0])
     observed = merge_input_results_into_findings(outputs)
     kind = transaction.state.get_existing(POPULATIONS, terms.population).kind
-    totals = load_population_kind_scorer(kind).count_observation_totals(observed, len(observed.inputs), terms, arm)
+    totals = load_kind_scoring(kind).count_observation_totals(observed, len(observed.inputs), terms, arm)
     sealed = transaction.encrypt_and_stage_content(
         encode(observed), SealedPart("observation", run_id, terms.population)
     )

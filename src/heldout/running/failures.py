@@ -88,8 +88,8 @@ def require_arm_was_run_blind(reader: Transaction, plan: str, arm: str) -> PlanW
 def _list_inputs_arm_failed_on(
     reader: Transaction, parts: PlanWithObservations, arm: str
 ) -> Iterator[ArmInputFailureDetails]:
-    run_id, manifest = (f"{parts.plan.terms.name}/{arm}", unseal_population_manifest(reader, parts.population))
-    names, paths = (manifest.make_input_display_names(), map_opaque_to_real_paths(reader, parts.population, manifest))
+    run_id, manifest = f"{parts.plan.terms.name}/{arm}", unseal_population_manifest(reader, parts.population)
+    names, paths = manifest.make_input_display_names(), map_opaque_to_real_paths(reader, parts.population, manifest)
     labels = unseal_labels(reader, parts.population)
     assert isinstance(labels, Labels)
     user_ids = {case.id: case.names[0] for case in manifest.cases}

@@ -34,7 +34,7 @@ LEASE_RENEW_SECONDS, _LEASE_SECONDS = 60, 180
 class ArmRunLeaseHolder:
     def __init__(self, ledger: Connection, terms: Terms, arm: str, owner: str) -> None:
         self._ledger, self._terms, self._owner = ledger, terms, owner
-        self._run_id, self._subject = (f"{terms.name}/{arm}", (terms.name, terms.compute_plan_terms_digest(), arm))
+        self._run_id, self._subject = f"{terms.name}/{arm}", (terms.name, terms.compute_plan_terms_digest(), arm)
         self.renewed = 0.0
 
     def take_arm_run_lease(self, take_over: bool) -> None:

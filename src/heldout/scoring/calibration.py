@@ -47,7 +47,7 @@ def measure_probability_calibration(stated: RightAndWrongProbabilities) -> Proba
     bins, gap, squares = [], 0, 0
     for index in range(_BIN_COUNT):
         # The last bin takes in a probability of 1.
-        low, high = (index * MILLION // _BIN_COUNT, (index + 1) * MILLION // _BIN_COUNT + (index == _BIN_COUNT - 1))
+        low, high = index * MILLION // _BIN_COUNT, (index + 1) * MILLION // _BIN_COUNT + (index == _BIN_COUNT - 1)
         right, wrong = (values[bisect_left(values, low) : bisect_left(values, high)] for values in stated)
         if cases := len(right) + len(wrong):
             mass = sum(right) + sum(wrong)
@@ -70,7 +70,7 @@ def compute_risk_coverage_curve(stated: RightAndWrongProbabilities, cases: int) 
     for threshold in dict.fromkeys(every[-rank] for rank in ranks):
         answered = len(every) - bisect_left(every, threshold)
         wrong = len(stated.wrong) - bisect_left(stated.wrong, threshold)
-        coverage, risk = (_divide_to_six_places(answered, cases), _divide_to_six_places(wrong, answered))
+        coverage, risk = _divide_to_six_places(answered, cases), _divide_to_six_places(wrong, answered)
         points.append(RiskCoveragePoint(threshold / MILLION, answered, wrong, coverage, risk))
     return points
 

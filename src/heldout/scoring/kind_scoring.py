@@ -113,6 +113,6 @@ class PopulationKindScoring(ABC, Generic[PopulationKindT, PopulationLabelsT, Arm
         return linked
 
 
-def load_population_kind_scorer(kind: Kind) -> PopulationKindScoring[Any, Any, Any]:
+def load_kind_scoring(kind: Kind) -> PopulationKindScoring[Any, Any, Any]:
     scoring: PopulationKindScoring[Any, Any, Any] = load_population_kind_plugin(type(kind), "scoring")(kind)
     return scoring

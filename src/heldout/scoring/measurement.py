@@ -23,7 +23,7 @@ from heldout.scoring.finding_details import (
     FindingWithMatchedCases,
     PathAndCweMismatchSummary,
 )
-from heldout.scoring.kind_scoring import FindingDetailsProvider, PopulationLabelsProtocol, load_population_kind_scorer
+from heldout.scoring.kind_scoring import FindingDetailsProvider, PopulationLabelsProtocol, load_kind_scoring
 from heldout.scoring.observed import ArmCostWithUnit, NormalizedArmOutput, baseline_gets_benefit_of_doubt, sum_arm_costs
 from heldout.scoring.tallies import StratumHitMissTally
 from heldout.scoring.units import IndependenceUnitAndCount, LinkedRepositoryIdGroups
@@ -96,9 +96,7 @@ def score_and_compare_arms(
     *,
     decide: bool,
 ) -> AllArmScoresAndComparison:
-    tallies, sources = load_population_kind_scorer(kind).tally_arm_hits_and_misses(
-        terms, labels, observed, context.linked
-    )
+    tallies, sources = load_kind_scoring(kind).tally_arm_hits_and_misses(terms, labels, observed, context.linked)
     judge_of = partial(make_arm_gate_evaluator, terms, context, sources)
     arms = {}
     for arm, (tallied, _, _, details, slips) in tallies.items():

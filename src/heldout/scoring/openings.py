@@ -13,7 +13,7 @@ from heldout.ledger.sealed_part import check_and_strip_subject_header
 from heldout.scoring.kind_scoring import (
     INVALID_SEALED_DATA_ADVICE,
     PopulationLabelsProtocol,
-    load_population_kind_scorer,
+    load_kind_scoring,
 )
 from heldout.scoring.observed import NormalizedArmOutput
 
@@ -31,7 +31,7 @@ def decode_decrypted_json(
 
 
 def decode_and_verify_labels(opening: bytes, population: str, kind: Kind, census: Census) -> PopulationLabelsProtocol:
-    scoring = load_population_kind_scorer(kind)
+    scoring = load_kind_scoring(kind)
     decoder = msgspec.json.Decoder(scoring.labels_type)
     labels: PopulationLabelsProtocol = decode_decrypted_json(opening, decoder, f"labels/{population}")
     has_repeats = len({case.id for case in labels.cases}) < len(labels.cases)
@@ -45,7 +45,7 @@ def decode_and_verify_labels(opening: bytes, population: str, kind: Kind, census
 
 
 def decode_arm_observation(opening: bytes, plan: str, arm: str, kind: Kind) -> NormalizedArmOutput:
-    decoder = msgspec.json.Decoder(load_population_kind_scorer(kind).observed_type)
+    decoder = msgspec.json.Decoder(load_kind_scoring(kind).observed_type)
     observed: NormalizedArmOutput = decode_decrypted_json(opening, decoder, f"observation/{plan}/{arm}")
     return observed
 
@@ -65,7 +65,7 @@ def require_complete_observation(
             f"The observation of {arm} does not cover exactly the population.",
             INVALID_SEALED_DATA_ADVICE,
         )
-    scoring = load_population_kind_scorer(kind)
+    scoring = load_kind_scoring(kind)
     if scoring.count_observation_totals(observed, len(inputs), terms, arm) != sealed.totals:
         raise Invalid(
             "totals_contradicted", f"The observation of {arm} contradicts its totals.", INVALID_SEALED_DATA_ADVICE

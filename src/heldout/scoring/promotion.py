@@ -1,10 +1,9 @@
 """Finds the reasons in a score against shipping one of its arms."""
 
 from collections.abc import Collection, Iterator
-from decimal import Decimal
 
 from heldout.custody.plans.decisions import FailedReleaseCheck
-from heldout.custody.plans.gates import describe_stratum, format_stratum_id
+from heldout.custody.plans.gates import describe_stratum, format_share_times_100, format_stratum_id
 from heldout.custody.populations.census import MIN_INDEPENDENT_UNITS
 from heldout.errors import format_list
 from heldout.ledger.encoding import MAX_TEXT_FIELD_CHARS
@@ -62,12 +61,8 @@ def explain_failed_comparison(
     else:
         message = f"{start} may be only {gap} better than {baseline}."
     if test.better_by:
-        reason, wanted = ("not_better", f"The plan asks for {_format_percentage_points(test.better_by)} better.")
+        reason, wanted = "not_better", f"The plan asks for {format_share_times_100(test.better_by)} better."
     else:
-        reason, wanted = ("not_non_inferior", f"The plan allows {_format_percentage_points(comparison.margin)}.")
+        reason, wanted = "not_non_inferior", f"The plan allows {format_share_times_100(comparison.margin)}."
     stratum = format_stratum_id(test.scope, test.slice, test.of_class, test.rung or None)
     return FailedReleaseCheck(f"comparison {stratum}", reason, f"{message} {wanted}")
-
-
-def _format_percentage_points(share: str) -> str:
-    return f"{(Decimal(share) * 100).normalize():f}"

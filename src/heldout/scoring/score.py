@@ -34,7 +34,7 @@ from heldout.projections.claims import (
 from heldout.projections.releases import PlanWithObservations, require_released_plan
 from heldout.projections.signers import LedgerIdentityAndSigners, get_ledger_identity_and_signers
 from heldout.scoring.comparison import CandidateVsBaselineResult
-from heldout.scoring.kind_scoring import PopulationLabelsProtocol, load_population_kind_scorer
+from heldout.scoring.kind_scoring import PopulationLabelsProtocol, load_kind_scoring
 from heldout.scoring.measurement import (
     AllArmScoresAndComparison,
     ArmScoresAndTallies,
@@ -161,7 +161,7 @@ def score_arms_of_released_plan(
     `further_links` is the number of links between its repositories that the spend did not record.
     """
     terms, population = release.plan.terms, release.population
-    scoring = load_population_kind_scorer(population.kind)
+    scoring = load_kind_scoring(population.kind)
     try:
         labels = decode_and_verify_labels(
             read(population.labels.commitment), population.name, population.kind, population.census

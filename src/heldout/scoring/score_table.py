@@ -98,7 +98,7 @@ def _flatten_metrics_to_rows(
     gates = figures.gates or {}
     # A gate that nothing could be measured for has no rate, and still fails.
     for metric in dict.fromkeys([*figures.metrics, *gates]):
-        rate, gate = (figures.metrics.get(metric, RateWithConfidenceInterval(0, 0, None, None)), gates.get(metric))
+        rate, gate = figures.metrics.get(metric, RateWithConfidenceInterval(0, 0, None, None)), gates.get(metric)
         yield {
             **place,
             "metric": metric,

@@ -27,7 +27,7 @@ from heldout.custody.populations.kinds import Kind, is_too_small_to_authorize
 from heldout.errors import Insufficient
 from heldout.scoring.comparison import compare_candidate_with_baseline
 from heldout.scoring.figures import ArmGateEvaluator, CaseSubsetSelector, get_stratum_gate_thresholds
-from heldout.scoring.kind_scoring import ArmHitMissTally, PopulationLabelsProtocol, load_population_kind_scorer
+from heldout.scoring.kind_scoring import ArmHitMissTally, PopulationLabelsProtocol, load_kind_scoring
 from heldout.scoring.measurement import EarlierTriesAndRepoLinks, make_arm_gate_evaluator
 from heldout.scoring.tallies import StratumHitMissTally
 from heldout.scoring.units import IndependenceUnitAndCount
@@ -46,7 +46,7 @@ class SampleSufficiencyResult(NamedTuple):
 def check_plan_has_enough_cases(
     terms: Terms, kind: Kind, census: Census, labels: PopulationLabelsProtocol, context: EarlierTriesAndRepoLinks
 ) -> SampleSufficiencyResult:
-    flawless, sources = load_population_kind_scorer(kind).tally_hypothetical_perfect_arm(labels, context.linked)
+    flawless, sources = load_kind_scoring(kind).tally_hypothetical_perfect_arm(labels, context.linked)
     confidences = find_max_confidence_by_scope(terms, context.tries)
     gates, slice_gates = list[GateMistakeAllowance](), list[GateMistakeAllowance]()
     for gate in compute_gate_mistake_allowances(terms, census, confidences):

@@ -59,7 +59,7 @@ def authorize(
     arm = choose_arm_to_authorize(terms, arm)
     refusals = list_build_mismatch_refusals(terms, arm, version, files)
     refusals += find_pending_proposal_refusals(view, terms)
-    scope, find_verdicts = (None if scope is None else spelling.parse_scope(scope), make_plan_verdict_lookup(view))
+    scope, find_verdicts = None if scope is None else spelling.parse_scope(scope), make_plan_verdict_lookup(view)
     refusals += find_promotion_refusals(view.state, terms, arm, scope, format_current_utc_time())
     score = compute_spent_plan_score(view, plan, pin, find_verdicts=find_verdicts)
     result = authorize_arm_to_ship(

@@ -207,7 +207,7 @@ def review_criterion(
 
     This replaces the same reviewer's earlier review. An approval expires at the date `until`.
     """
-    reason, conflicts = (redact_and_validate_free_text(reason, "--reason"), clean_conflict_of_interest_text(conflicts))
+    reason, conflicts = redact_and_validate_free_text(reason, "--reason"), clean_conflict_of_interest_text(conflicts)
     expires = spelling.parse_optional_utc_timestamp(until)
     event = CriterionReviewed(plan, criterion, holds, reason, conflicts, expires)
     return build_recorded_events_result(

@@ -44,7 +44,7 @@ def find_lapsed_evidence(
     for name, criterion in policy.criteria.items() if policy else ():
         for item in (item for item in decision.evidence if item.criterion == name):
             # Format version 1 recorded no end, but the evidence is no newer than the decision.
-            made, expires = (_parse_event_timestamp(decision.time), _parse_event_timestamp(item.until))
+            made, expires = _parse_event_timestamp(decision.time), _parse_event_timestamp(item.until)
             if defect := _find_evidence_expiry_fault(criterion, made, expires, now):
                 yield _make_failed_evidence_check(name, item.name, *defect)
         yield from _find_criterion_approval_faults(state, plan, name, criterion, now)

@@ -44,7 +44,7 @@ def summarize_junit_report(data: bytes) -> JUnitSummary:
     root = parse_junit_xml(data)
     # A merged report may be the work of several runners.
     runners = [runner for runner in KNOWN_JUNIT_RUNNER_QUIRKS if runner.wrote_report(root)]
-    counts, properties = (_count_junit_tests_by_outcome(root, runners), defaultdict[str, set[str]](set))
+    counts, properties = _count_junit_tests_by_outcome(root, runners), defaultdict[str, set[str]](set)
     for element in root.find_xml_elements_by_tag("property"):
         if "name" in element.attributes:
             value = element.attributes.get("value", "".join(element.text).strip())

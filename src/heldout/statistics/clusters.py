@@ -160,7 +160,7 @@ def bisect_upper_confidence_bound(accepts: Callable[[Decimal], bool], lowest: in
 
 
 def _make_rate_upper_bound_test(sample: ClusteredHitMissSample, confidence: str) -> Callable[[Decimal], bool]:
-    cases, hits, z = (sample.total_case_count, sample.total_hit_count, compute_two_sided_critical_z(confidence))
+    cases, hits, z = sample.total_case_count, sample.total_hit_count, compute_two_sided_critical_z(confidence)
     copies = Decimal(sample.alike) / cases
     rows = [(*unit, count) for unit, count in sorted(sample.units.items())]
     totals = ClusteredErrorRateScoreTest(rows, copies, confidence, sample.frame)

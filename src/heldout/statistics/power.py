@@ -109,7 +109,7 @@ class NonInferiorityPowerCalculator:
         wins surely fail and many surely pass. Only the one or two counts between need a sum over
         the cases that neither arm gets right.
         """
-        slack, distribution = (self._make_non_inferiority_slack_func(cases), _BinomialDistribution(self._discordance))
+        slack, distribution = self._make_non_inferiority_slack_func(cases), _BinomialDistribution(self._discordance)
         likely = distribution.find_likely_binomial_count_range(cases)
         fewest = likely[0]
         wins = bisect_left(range(fewest), 0.0, key=lambda wins: slack(wins, fewest - wins, 0))

@@ -146,7 +146,7 @@ class FolderLedgerStore(LedgerStoreBackend):
         self._open_ledger_database()
         # A copy made of hard links has the same file, and a git checkout keeps the same folder.
         with self._translate_os_errors():
-            folder, file = (read_inode_and_birth_time(self._folder), read_inode_and_birth_time(self._file))
+            folder, file = read_inode_and_birth_time(self._folder), read_inode_and_birth_time(self._file)
         if self._close_database_if_file_replaced():
             raise make_store_replaced_error(self.location)
         return f"folder {folder} file {file}"

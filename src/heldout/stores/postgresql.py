@@ -139,7 +139,7 @@ class PostgresStore(LedgerStoreBackend):
     def replace_trailing_commits(self, kept: int, end: int, commits: Sequence[CommitWithEventIndexFields]) -> bool:
         if kept == end:
             return self.try_append_commits(kept, commits)
-        values, statement = (self._build_append_sql_parameters(kept, commits), self._server.fill_schema_name_into_sql)
+        values, statement = self._build_append_sql_parameters(kept, commits), self._server.fill_schema_name_into_sql
         append = statement(self._fill_in_server_identity_sql(_APPEND_COMMITS_SQL))
         cut = """WITH cut AS (DELETE FROM {s}.commits WHERE size NOT BETWEEN 1 AND %s RETURNING *)
             INSERT INTO {s}.set_aside SELECT concat('commits/', after, '-', size), events, note

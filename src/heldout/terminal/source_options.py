@@ -6,7 +6,7 @@ import typer
 
 from heldout.custody.populations.kinds import CaseFileFormat
 
-_CASES_PANEL, _DEFAULTS_PANEL, _OUTPUT_PANEL = ("Reading cases", "Filling in empty cells", "Reading an arm's output")
+_CASES_PANEL, _DEFAULTS_PANEL, _OUTPUT_PANEL = "Reading cases", "Filling in empty cells", "Reading an arm's output"
 
 CasesPathCliArgument = Annotated[
     str, typer.Argument(metavar="CASES", help="A case table, or a benchmark's file or folder.")

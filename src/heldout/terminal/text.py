@@ -6,9 +6,9 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from decimal import Decimal
 from typing import TextIO
 
+from heldout.custody.plans.gates import format_share_times_100
 from heldout.escaping import escape_control_characters
 from heldout.projections.next_steps import SuggestedNextCommand
 
@@ -88,8 +88,8 @@ def format_table(
 
 def format_percentage_points(share: str) -> str:
     """Return a share as percentage points: "0.05" is "5 points"."""
-    points = (Decimal(share) * 100).normalize()
-    return "1 point" if points == 1 else f"{points:f} points"
+    points = format_share_times_100(share)
+    return "1 point" if points == "1" else f"{points} points"
 
 
 def split_csv_rows(table: str) -> Iterator[str]:

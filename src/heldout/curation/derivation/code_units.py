@@ -111,7 +111,7 @@ def _get_function_name_and_line_range(function: Node) -> tuple[str, range]:
         _find_non_wrapper_ast_parent(function),
     )
     if holder.type in _NAME_FIELD_BY_AST_NODE_TYPE:
-        name, first = (name or _read_ast_node_identifier(holder, _NAME_FIELD_BY_AST_NODE_TYPE[holder.type]), holder)
+        name, first = name or _read_ast_node_identifier(holder, _NAME_FIELD_BY_AST_NODE_TYPE[holder.type]), holder
     elif holder.type == "export_statement":
         name = name or "default"
     elif holder.type == "decorated_definition":

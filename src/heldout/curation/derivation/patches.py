@@ -50,7 +50,7 @@ def _rank_file_for_diff_order(clone: Clone, fix: SecurityFixChanges, file: Chang
 def _format_file_diff(clone: Clone, fix: SecurityFixChanges, file: ChangedFile) -> Iterator[str]:
     yield f"--- a/{file.old.path}" if file.old else "--- /dev/null"
     yield f"+++ b/{file.new.path}" if file.new else "+++ /dev/null"
-    old, new = (_read_git_blob_text_lines(clone, file.old), _read_git_blob_text_lines(clone, file.new))
+    old, new = _read_git_blob_text_lines(clone, file.old), _read_git_blob_text_lines(clone, file.new)
     if old is None or new is None:
         yield "[Not shown: binary, too large, a submodule, or not in the clone.]"
         return

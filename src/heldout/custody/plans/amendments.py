@@ -127,7 +127,7 @@ def _has_nobody_seen_inputs_or_output(state: State, terms: Terms) -> bool:
     """Return whether nobody has had the plan's inputs, or an arm's output, to fit a command to."""
     for name, arm in terms.arms.items():
         arm_key = f"{terms.name}/{name}"
-        sealed, was_run = (state.get(OBSERVATIONS_TABLE, arm_key), state.get(BLIND_RUNS_TABLE, arm_key))
+        sealed, was_run = state.get(OBSERVATIONS_TABLE, arm_key), state.get(BLIND_RUNS_TABLE, arm_key)
         ran_unconfined = was_run and arm.command and arm.command.isolation != "sandbox"
         was_by_hand = any(discard.was_sealed_by_hand for discard in list_discarded_outputs(state, arm_key))
         if ran_unconfined or was_by_hand or (sealed and not sealed.results):

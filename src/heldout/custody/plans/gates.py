@@ -150,16 +150,18 @@ def make_too_few_cases_error(
 
 def _compute_scope_mistake_allowances(terms: Terms, scope: str, census: Census) -> Iterator[GateMistakeAllowance]:
     counts = census.scopes.get(scope, _EMPTY_SCOPE_CENSUS)
-    # No census can tell how many calls an arm will make.
-    gates = [
-        _compute_unproved_cases_allowed(terms, scope, bound, counts)
-        if metric == "demonstrated_rate"
-        else replace(_compute_gate_mistake_allowance(terms, scope, metric, bound, cases), rung=rung)
-        for rung in (None, *GATEABLE_RUNGS)
-        for metric, definition in METRICS.items()
-        for cases in [counts.denominators.get(definition.same_cases_as or metric, 0)]
-        if (bound := terms.get_gate_bounds(rung=rung).get(metric)) and metric != "valid_reply_rate"
-    ]
+    gates = []
+    for rung in (None, *GATEABLE_RUNGS):
+        bounds = terms.get_gate_bounds(rung=rung)
+        for metric, definition in METRICS.items():
+            # No census can tell how many calls an arm will make.
+            if not (bound := bounds.get(metric)) or metric == "valid_reply_rate":
+                continue
+            if metric == "demonstrated_rate":
+                gates.append(_compute_unproved_cases_allowed(terms, scope, bound, counts))
+            else:
+                cases = counts.denominators.get(definition.same_cases_as or metric, 0)
+                gates.append(replace(_compute_gate_mistake_allowance(terms, scope, metric, bound, cases), rung=rung))
     names = {*map(unquote, counts.classes), *(gate.of_class for gate in terms.class_gates)}
     for name in sorted(names) if terms.population_kind_rules.class_metrics else ():
         cases = counts.classes.get(encode_class_or_slice_name(name), 0)
@@ -189,7 +191,7 @@ def _compute_unproved_cases_allowed(
 
 
 def _describe_unmet_case_minimums(terms: Terms, scope: str, census: Census) -> Iterator[str]:
-    counts, least = (census.scopes.get(scope, _EMPTY_SCOPE_CENSUS), terms.minimum or MinimumCaseCounts(0, 0, 0))
+    counts, least = census.scopes.get(scope, _EMPTY_SCOPE_CENSUS), terms.minimum or MinimumCaseCounts(0, 0, 0)
     whole, slices = describe_stratum(scope), counts.slices or {}
     distinct = sum(counts.classes.values()) - counts.remarks.get("repeated", 0)
     sizes = [(whole, distinct, max(least.cases, 1))]
@@ -248,3 +250,8 @@ def _describe_gate_case_shortfall(gate: GateMistakeAllowance, census: Census) ->
         has = f"the population has no such scope, only {format_list(sorted(census.scopes))}"
     more = f"{gate.more_cases} more {noun if gate.more_cases == 1 else pluralize_noun(noun)}"
     return f"{gate.describe_gate_stratum()} needs {more} for {claim} ({has})."
+
+
+def format_share_times_100(share: str) -> str:
+    """Return a share's number of percentage points, with its exact digits: "0.05" is "5"."""
+    return f"{(Decimal(share) * 100).normalize():f}"

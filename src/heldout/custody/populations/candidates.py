@@ -48,7 +48,7 @@ CURATION_FREEZE_POSITIONS_TABLE = Table("curated", int)
 
 def list_valid_curation_entries(state: State, name: str) -> list[SealedCurationEntry]:
     """Return the parts of a curation whose author's grant and key are still valid."""
-    pieces, strict = (state.get(CURATION_ENTRIES_TABLE, name), get_review_policy(state).conflicts_disqualify)
+    pieces, strict = state.get(CURATION_ENTRIES_TABLE, name), get_review_policy(state).conflicts_disqualify
     if pieces is None:
         raise BadInput(
             "no_such_curation",

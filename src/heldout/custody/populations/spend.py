@@ -38,7 +38,8 @@ class PopulationSpent(PopulationEvent, DirectlyRecordedEvent, frozen=True, tag="
     """The groups of the population's repositories, by opaque id, that links have joined."""
 
     def apply_event_to_state(self, step: Step) -> str:
-        plan = require_live_plan(step.state, self.plan, self.plan_digest)  # of an available population
+        # This refuses a second spend, because a plan is live only while its population is available.
+        plan = require_live_plan(step.state, self.plan, self.plan_digest)
         if plan.state != "admitted" or plan.terms.population != self.population:
             raise Refused(
                 "not_admitted",

@@ -61,7 +61,7 @@ class ObservationDiscarded(ArmEvent, DirectlyRecordedEvent, frozen=True, tag="ob
         return f"observation/{self.plan_and_arm_id}"
 
     def apply_event_to_state(self, step: Step) -> str:
-        plan, arm_key = (require_unadmitted_plan(step.state, self.plan, self.plan_digest), self.plan_and_arm_id)
+        plan, arm_key = require_unadmitted_plan(step.state, self.plan, self.plan_digest), self.plan_and_arm_id
         require_arm_in_plan(plan.terms, self.arm)
         if not (cause := explain_unusable_arm_output(step.state, plan, self.arm)):
             raise Refused(
@@ -70,7 +70,7 @@ class ObservationDiscarded(ArmEvent, DirectlyRecordedEvent, frozen=True, tag="ob
                 "Seal other output to propose a replacement, which is reviewed.",
             )
         step.relies_on = (plan.registered_at,)
-        observation, run = (find_arm_observation(step.state, arm_key), step.state.get(BLIND_RUNS_TABLE, arm_key))
+        observation, run = find_arm_observation(step.state, arm_key), step.state.get(BLIND_RUNS_TABLE, arm_key)
         held = [f"{n:,} {reason}" for reason, n in sorted(run.counts.items())] if run else []
         if observation:
             held = held or [observation.totals.describe_observation_totals()]

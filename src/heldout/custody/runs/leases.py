@@ -305,7 +305,7 @@ def is_arm_amendable(state: State, terms: Terms, arm: str) -> bool:
 
 def suggest_run_command(state: State, terms: Terms, arm: str) -> tuple[str, str]:
     """Return the `heldout` command to give next for an incomplete run, and the reason for it."""
-    run, rerun = (state.get(BLIND_RUNS_TABLE, f"{terms.name}/{arm}"), f"run {terms.name} --clones DIR")
+    run, rerun = state.get(BLIND_RUNS_TABLE, f"{terms.name}/{arm}"), f"run {terms.name} --clones DIR"
     if not run or run.until:
         return rerun, "to go on"
     amendment, inspect = state.get_existing(PLANS, terms.name).amendment, f"open {terms.name} {arm}"

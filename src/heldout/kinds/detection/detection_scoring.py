@@ -44,7 +44,7 @@ class DetectorOutputScorer(PopulationKindScoring[DetectionPopulationKind, Labels
         self, labels: Labels, linked: LinkedRepositoryIdGroups
     ) -> tuple[PopulationHitMissTally, IndependenceUnitAndCount]:
         units = DependentCaseGrouper(labels, linked)
-        answers, unlocated = (make_perfect_detector_answers(labels.cases), labels.find_unlocated_fixed_cases())
+        answers, unlocated = make_perfect_detector_answers(labels.cases), labels.find_unlocated_fixed_cases()
         metrics = [name for name, metric in METRICS.items() if metric.of_cases]
 
         def tally(cases: list[Case], scope: str) -> StratumHitMissTally:

@@ -73,7 +73,7 @@ def parse_date(text: str) -> ParsedDate | None:
         return None
     first, first_name, sep, second, second_name, last, *clock, sign, hours, mins = found.groups()
     offset = int(f"{sign}1") * (int(hours) * 3600 + int(mins or 0) * 60) if sign else 0
-    time, middle = (_parse_clock_time(*clock) - offset, _parse_day_or_month_number(second, second_name))
+    time, middle = _parse_clock_time(*clock) - offset, _parse_day_or_month_number(second, second_name)
     if len(first or "") == 4:
         seconds = _make_timestamp(int(first), middle, int(last), time)
         return None if seconds is None else ParsedDate(seconds)

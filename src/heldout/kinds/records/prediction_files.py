@@ -22,7 +22,7 @@ def read_predictions(
     names, skipped = manifest.index_case_ids_by_user_name(), manifest.index_skipped_case_names()
     column = "prediction" if output.flagged_column == "flagged" else output.flagged_column
     predicted, costs = dict[str, str | None](), list[Decimal]()
-    probabilities, classes = (PredictionProbabilityCollector(kind.classes), PredictedClassReader(kind))
+    probabilities, classes = PredictionProbabilityCollector(kind.classes), PredictedClassReader(kind)
     first_lacking, is_blank = dict[str, tuple[str, int]](), True
     for file, data in files.items():
         asked = (output.case_column, column), ("cost", *PROBABILITY_COLUMN_NAMES)

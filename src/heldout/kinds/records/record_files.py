@@ -69,7 +69,7 @@ def read_labelled_records_file(path: Path, literal_classes: Iterable[str] = ()) 
     place, rows = read_csv_or_jsonl_rows(
         read_file_text(path), path, _RESERVED_COLUMN_NAMES[:2], _RESERVED_COLUMN_NAMES[2:], has_content=True
     )
-    records, first = (_build_record_set_from_rows(path, place, rows, labelled), dict[str, ParsedDatasetRow]())
+    records, first = _build_record_set_from_rows(path, place, rows, labelled), dict[str, ParsedDatasetRow]()
     for row in records.rows:
         if (other := first.setdefault(row.name, row)) is not row:
             message = f"{records.format_row_location(row)}: its id is also at {records.format_row_location(other)}."

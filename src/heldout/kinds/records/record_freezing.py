@@ -144,7 +144,7 @@ class RecordSetFreezeEventBuilder:
         from heldout.ledger.encryption import prefix_salt_and_subject
 
         _, labels, manifest = build_record_labels_and_manifest(records, keys, left_out)
-        census, contents, sealed = (count_records_by_class_and_slice(labels, kind), [labels, manifest], [])
+        census, contents, sealed = count_records_by_class_and_slice(labels, kind), [labels, manifest], []
         units = IndependentUnitsOfRecords(labels).sources.repo_or_group_cluster_count
         # To save memory, each form of a large part is freed before the next is made.
         del labels, manifest

@@ -29,7 +29,7 @@ def read_csv_or_jsonl_rows(
     if re.match(r"\s*(?:\[\s*)?\{", text) or path.suffix.lower() == ".jsonl":
         return f"{path}, line", _read_json_lines(text, path, required, optional)
     table = CsvTableReader(text, path, required, optional)
-    others, asked = (table.also_read_unrequested_columns(is_content=has_content), len(required) + len(optional))
+    others, asked = table.also_read_unrequested_columns(is_content=has_content), len(required) + len(optional)
     rows = ((n, row[:asked], dict(zip(others, row[asked:], strict=True))) for n, row in table)
     return f"{path}, row", rows
 

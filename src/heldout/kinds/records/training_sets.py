@@ -47,7 +47,7 @@ def influence_records(
     is the path or SHA-256 of the file that the records shaped, such as a fitted model. Refuses a
     training set that lacks columns of a population, unless `distinct_from` names that population.
     """
-    why, start = (redact_and_validate_free_text(reason, "--reason"), spelling.parse_optional_utc_timestamp(since))
+    why, start = redact_and_validate_free_text(reason, "--reason"), spelling.parse_optional_utc_timestamp(since)
     made = parse_digest_or_hash_path(fspath(shaped), Path()) if shaped else None
     records = read_training_set(Path(file))._replace(distinct_from=tuple(distinct_from))
     if not records.fields:
@@ -97,7 +97,7 @@ def refuse_held_out_records(view: View, records: ParsedRecordsFile) -> None:
     """Refuse development records if any of them is held out, or might be."""
     build_classification_kind(records)
     state, held = view.state, set[int]()
-    others, is_held = (map_columns_to_earlier_sets(state, records), cache(partial(is_repo_or_record_reserved, state)))
+    others, is_held = map_columns_to_earlier_sets(state, records), cache(partial(is_repo_or_record_reserved, state))
     for mapping in ((), *others.mappings, *others.guesses):
         keys = hash_record_contents(records, view.checkpoint.ledger, mapping)
         known = find_known_reservation_histories(state, keys)

@@ -50,7 +50,7 @@ def _find_case_file_blob_ids(clone: Clone, commits: set[str], places: set[FileLi
     while waiting:
         tree, prefix = waiting.pop()
         for entry in parse_git_tree_entries(clone.read_git_object(tree), tree):
-            path, subtree = (normalize_git_tree_path(prefix + entry.path), (entry.id, f"{prefix}{entry.path}/"))
+            path, subtree = normalize_git_tree_path(prefix + entry.path), (entry.id, f"{prefix}{entry.path}/")
             if entry.is_file and (path in paths or entry.path.rsplit(".", 1)[0] in stems):
                 yield entry.id
             elif entry.is_folder and (stems or path in folders) and subtree not in seen:

@@ -59,7 +59,7 @@ def count_cases_at_same_code_places(ours: Labels, theirs: Labels) -> int:
     Each pair of repositories is compared, and then the whole populations. Shared cases count if
     they are half of the smaller side, and number at least two with lines or three without.
     """
-    our_places, their_places = (_group_case_places_by_repository(ours), _group_case_places_by_repository(theirs))
+    our_places, their_places = _group_case_places_by_repository(ours), _group_case_places_by_repository(theirs)
     groups_at = defaultdict(list)
     for group, places in their_places.items():
         for location in places:

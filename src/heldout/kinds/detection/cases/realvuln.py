@@ -53,7 +53,7 @@ def _read_realvuln_label_file(file: Path) -> Iterator[ParsedCaseRow]:
     truth = parse_json(read_file_text(file), file, _RealVulnGroundTruthFile, "a RealVuln label file")
     where = str(file)
     try:
-        repository, commit = (_json_scalar_to_text(truth.repo_url), _json_scalar_to_text(truth.commit_sha))
+        repository, commit = _json_scalar_to_text(truth.repo_url), _json_scalar_to_text(truth.commit_sha)
         language = _json_scalar_to_text(truth.language)
         shared = (
             spelling.parse_repository_name(repository) if repository else None,

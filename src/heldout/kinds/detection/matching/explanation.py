@@ -92,7 +92,7 @@ class ArmScoreExplainer(FindingDetailsProvider):
         )
 
     def _explain_misjudged_case_pairs(self) -> Iterator[UndistinguishedVulnFixPair]:
-        answers, unlocated = (self._arm.lowest_rung_answers, self._labels.find_unlocated_fixed_cases())
+        answers, unlocated = self._arm.lowest_rung_answers, self._labels.find_unlocated_fixed_cases()
         contradicted = self._find_cases_with_dropped_finding()
         for scope, cases in self._labels.group_cases_by_scope().items():
             by_id = {case.id: case for case in cases}

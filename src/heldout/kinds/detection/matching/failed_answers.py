@@ -43,7 +43,7 @@ def count_arm_failures_as_wrong(
     """Return an arm's answers with each case that it failed on counted as answered wrongly."""
     if not failed:
         return answers._replace(late=late)
-    cases, scopes = ([case for case in labels.cases if case.id in failed], labels.group_cases_by_scope())
+    cases, scopes = [case for case in labels.cases if case.id in failed], labels.group_cases_by_scope()
     alarms = {
         case.id: [scope for scope in scopes if scope.endswith(f"/{case.ecosystem}")]
         for case in cases
@@ -104,7 +104,7 @@ class UnreadFileMistakeChecker:
     def is_wrong_pair_due_to_unread_file(self, case: Case) -> bool:
         """Return whether a pair is wrong only because one or both of its cases were not read."""
         flagged, fix = self._answers.flagged, case.fix or ""
-        missed, alarmed = (self.is_mistake_due_to_unread_file(case), self._is_flagged_only_by_arm_failure(fix))
+        missed, alarmed = self.is_mistake_due_to_unread_file(case), self._is_flagged_only_by_arm_failure(fix)
         is_otherwise_right = (missed or case.id in flagged) and (alarmed or fix not in flagged)
         return (missed or alarmed) and is_otherwise_right
 

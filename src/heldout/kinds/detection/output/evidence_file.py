@@ -147,7 +147,7 @@ class EvidenceFileParser:
 
     def _join_all_packets_with_decisions(self, numbers: dict[int, int]) -> Iterator[CodeQuestionWithDecision]:
         """Yield each packet with its decision. Fill `numbers` with each record's line, by id()."""
-        packets, bound = (dict[str, _NumberedEvidenceLine](), defaultdict[str, list[_NumberedEvidenceLine]](list))
+        packets, bound = dict[str, _NumberedEvidenceLine](), defaultdict[str, list[_NumberedEvidenceLine]](list)
         for row in self._lines:
             if isinstance(row.record, DetectorDecisionLine | LlmCallEvidenceLine | DifferentialTestProof):
                 bound[row.record.packet].append(row)

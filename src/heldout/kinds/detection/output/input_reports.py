@@ -59,7 +59,7 @@ class DetectorReportReader:
         self._path_keys = {row.id: key for row in manifest.inputs if row.opaque}
         self._bases = find_inputs_at_base_commits(manifest) if self._arm.proofs else {}
         self._has_bases = any(self._bases.values())
-        self._names, self._inputs = (manifest.index_input_ids_by_user_name(), {row.id: row for row in manifest.inputs})
+        self._names, self._inputs = manifest.index_input_ids_by_user_name(), {row.id: row for row in manifest.inputs}
 
     def read_sarif_or_evidence_report(
         self, text: str, file: Path, input_id: str, root: str | None

@@ -64,7 +64,7 @@ class SarifPathResolver:
             # An absolute base only says where the tool found the sources.
             if _is_absolute_path(prefix) and not (self._root and _is_absolute_path(self._root)):
                 break
-            path, name = (_normalize_file_uri_or_path(f"{prefix.rstrip('/')}/{path}"), base.uri_base_id)
+            path, name = _normalize_file_uri_or_path(f"{prefix.rstrip('/')}/{path}"), base.uri_base_id
         return self._make_path_relative_to_root(path)
 
     def _make_path_relative_to_root(self, path: str) -> str:

@@ -152,7 +152,7 @@ class _SarifRunReader:
 
     def _get_sarif_path_and_line(self, place: SarifPhysicalLocation, index: int) -> _PathAndLine:
         assert place.artifact_location
-        file, region = (self._paths.resolve_sarif_location_to_path(place.artifact_location), place.region)
+        file, region = self._paths.resolve_sarif_location_to_path(place.artifact_location), place.region
         if region and region.start_line and region.start_line > 0:
             return file, region.start_line
         if not region or max(region.char_offset, region.byte_offset) < 0:

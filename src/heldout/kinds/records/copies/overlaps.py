@@ -40,7 +40,7 @@ def map_columns_to_earlier_sets(state: State, records: ParsedRecordsFile) -> Ear
     if unknown := [name for name in records.distinct_from if not state.get(DATASET_COLUMN_NAMES_TABLE, name)]:
         message = f"--distinct-from {unknown[0]}: the ledger has no such set of records."
         raise BadInput("bad_value", message, f"Use one of: {format_list(state.get_all(DATASET_COLUMN_NAMES_TABLE))}.")
-    fields, mappings, guesses = (set(records.fields), set[NewToOldColumnNamePairs](), set[NewToOldColumnNamePairs]())
+    fields, mappings, guesses = set(records.fields), set[NewToOldColumnNamePairs](), set[NewToOldColumnNamePairs]()
     measured, unmeasured = [], []
     # The event has the fields that are left, and must name each set that has others.
     kept = tuple(field for field in records.fields if field not in records.dropped)

@@ -50,7 +50,7 @@ def find_record_copies_in_sketch(
     sketch: CopyDetectionSketch, columns: Sequence[ParsedColumnValues]
 ) -> CopiedRecordHashesByRow:
     """Find the new records that a sketch holds. `columns` are in the order of the sketch's."""
-    copies, as_dates = (CopiedRecordHashesByRow(), [*map(_reinterpret_numbers_as_dates, sketch.columns, columns)])
+    copies, as_dates = CopiedRecordHashesByRow(), [*map(_reinterpret_numbers_as_dates, sketch.columns, columns)]
     for variant in (columns,) if as_dates == [*columns] else (columns, as_dates):
         pairs = list(zip(sketch.columns, variant, strict=True))
         tolerances = _build_rounding_tolerances([pair for pair in pairs if pair[0].precision])
@@ -151,7 +151,7 @@ class _SketchBucketRecords:
 
     def find_records_within_tolerance(self, numbers: NumericValuesOfRecord, allowed: list[float]) -> list[list[str]]:
         """Return the keys of each different record whose numbers are all close enough."""
-        middle, slack = (self._get_sort_column_value(numbers), 2 * self._get_sort_column_value(allowed))
+        middle, slack = self._get_sort_column_value(numbers), 2 * self._get_sort_column_value(allowed)
         start = bisect_left(self._sorted, middle - slack, key=self._get_sort_column_value)
         end = bisect_right(self._sorted, middle + slack, key=self._get_sort_column_value)
         return [
